@@ -1,5 +1,6 @@
 """The burn, beside unverified cuBLASLt and gpu-burn; and how quickly it gets out of the way."""
 
+import itertools
 import re
 import statistics
 import subprocess
@@ -7,7 +8,7 @@ import time
 
 import ceilings
 from harness import checks_of, eventually
-from measuring import daemon_with, memory_held, show, timed_pass, timed_program
+from measuring import daemon_with, memory_held, show, target, timed_pass, timed_program
 
 FORMATS = ["fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "int8"]
 # The driver's power reading is an average over the last second.
@@ -48,12 +49,30 @@ def rates(options):
                 f"{ours[name] / 1e12:.0f} T op/s at {watts / limit:.1%} power",
                 f"{ours[name] / best:.0%} of the ceiling's {best / 1e12:.0f} at {its_watts / limit:.1%}",
             )
+            share = 0.9 if name.endswith("8") else 0.95
+            target(f"burn {name} at {share:.0%} of the ceiling", ours[name] >= share * best)
     for name, flags in (("fp64", ["-d"]), ("fp32", []), ("tf32", ["-tc"])) if options.gpu_burn else ():
         rate, watts, on_top = run_gpu_burn(options.gpu_burn, ["-m", "10%", *flags], round(options.seconds + 1))
         figures = f"{rate / 1e12:.0f} T op/s at {watts / limit:.1%} power"
         show(
             f"gpu-burn {name}, {on_top:.1f} s on top", figures, f"gpuvet has {ours[name] / rate:.2f} times that"
         )
+
+
+def power(options):
+    """The default burn, once through its phases."""
+    duration = (len(FORMATS) + 3) * options.seconds
+    with daemon_with() as daemon:
+        limit = daemon.device()["readings"]["power_limit_watts"]
+        seconds, job = timed_pass(daemon, suite="burn", duration_s=duration, devices=[0])
+    show("burn, on top of the time asked", f"{seconds - duration:.2f} s")
+    target("burn takes under 1 s on top", seconds - duration < 1)
+    for phase, points in itertools.groupby(checks_of(job)["burn"]["series"], lambda point: point["phase"]):
+        first, *rest = points
+        settled = [point["power_watts"] for point in rest if point["time_s"] - first["time_s"] > SETTLED_S]
+        if settled and not phase.startswith("step"):
+            show(f"  {phase}", f"{statistics.mean(settled) / limit:.1%} of the {limit} W limit")
+            target("burn's steady phases at 98% of the power limit", statistics.mean(settled) >= 0.98 * limit)
 
 
 def start_burn(daemon):

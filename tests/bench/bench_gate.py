@@ -1,4 +1,4 @@
-"""The gate, beside the card's ceilings, cuda_memtest and nvbandwidth."""
+"""The gate, beside the card's ceilings, cuda_memtest and nvbandwidth; and the deep suite."""
 
 import collections
 import re
@@ -6,7 +6,7 @@ import statistics
 
 import ceilings
 from harness import checks_of
-from measuring import daemon_with, memory_held, show, spread, timed_job, timed_program
+from measuring import daemon_with, show, show_idle_context, spread, target, timed_job, timed_pass, timed_program
 
 # Test 4, moving inversions with a random pattern, makes four accesses a word; gpuvet's march makes ten.
 MEMTEST_ACCESSES = 4
@@ -24,7 +24,8 @@ def run_gates(count):
             show("  ", summary)
         show("first gate after the start", f"{1e3 * first:.0f} ms")
         show("gate, back to back, request to reply", spread([seconds for seconds, _ in runs]))
-        show("idle context afterwards", f"{memory_held()} MiB")
+        target("every gate passes within 1 s", set(verdicts) == {"pass"} and max(run[0] for run in runs) <= 1)
+        show_idle_context("idle context afterwards")
     return [checks_of(job) for _, job in runs]
 
 
@@ -41,7 +42,8 @@ def gate(options):
             f"SMs in {name}, at least", f"{min(metric(name, 'sms_tested'))} of {max(metric(name, 'sms_total'))}"
         )
     tested = min(metric("memory", "bytes_tested"))
-    show("memory tested, at least", f"{tested / max(metric('memory', 'bytes_total')):.1%} of the card")
+    covered = tested / max(metric("memory", "bytes_total"))
+    show("memory tested, at least", f"{covered:.1%} of the card")
 
     ceiling = ceilings.measure("transfers")
     ours = {}
@@ -54,6 +56,8 @@ def gate(options):
         ours[key] = statistics.median(rates)
         beside = f"{ours[key] / ceiling[key]:.0%} of the ceiling's {ceiling[key] / 1e9:.1f}"
         show(f"{check} {name}", f"{ours[key] / 1e9:.1f} GB/s, least {min(rates) / 1e9:.1f}", beside)
+    target("memory at 2,900 GB/s on 99% of the card", ours["memory"] >= 2.9e12 and covered >= 0.99)
+    target("pcie within 50 ms", statistics.median(run["pcie"]["duration_ms"] for run in runs) <= 50)
 
     if options.nvbandwidth:
         tests = ["host_to_device_memcpy_ce", "device_to_host_memcpy_ce"]
@@ -65,6 +69,7 @@ def gate(options):
                 f"{rate:.1f} GB/s, both in {seconds:.1f} s",
                 f"gpuvet has {ours[key] / 1e9 / rate:.3f} times that",
             )
+            target(f"pcie {key} at nvbandwidth's rate", ours[key] / 1e9 >= rate)
     if options.cuda_memtest:
         flags = "--device 0 --disable_all --enable_test 4 --num_passes 1"
         _, text = timed_program([options.cuda_memtest, *flags.split()])
@@ -75,3 +80,11 @@ def gate(options):
             f"{rate / 1e9:.1f} GB/s, in {seconds} s",
             f"gpuvet has {ours['memory'] / rate:.0f} times that",
         )
+
+
+def deep(options):
+    with daemon_with() as daemon:
+        seconds, job = timed_pass(daemon, suite="deep", devices=[0])
+    show("deep, request to reply", f"{seconds:.1f} s")
+    for name, check in checks_of(job).items():
+        show(f"  {name}", f"{check['duration_ms']:.0f} ms")

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from harness import BIN, eventually, free_port
-from measuring import daemon_with, show, spread, timed_pass, timed_program
+from measuring import daemon_with, show, spread, target, timed_pass, timed_program
 
 CHEAP = ["atomics"]
 
@@ -42,14 +42,24 @@ def idle(options):
         }
         for name, pids in processes.items():
             show(f"idle {name}", f"{shares[name]:.2%} of a core", f"{resident_mib(pids[0]):.1f} MiB resident")
-        show("all of them, for each GPU", f"{sum(shares.values()) / len(processes['sensor']):.2%} of a core")
+        each = sum(shares.values()) / len(processes["sensor"])
+        show("all of them, for each GPU", f"{each:.2%} of a core")
+        target(
+            "idle within 1% of a core, and gpuvetd within 15 MiB",
+            each <= 0.01 and resident_mib(daemon.pid) <= 15,
+        )
 
 
 def load(url, seconds):
-    """Requests a second, and the p99 as wrk prints it."""
+    """Requests a second, and the p99 in seconds."""
     _, text = timed_program(["wrk", "-t2", "-c16", f"-d{round(seconds)}s", "--latency", url])
     assert "Non-2xx" not in text, text
-    return float(re.search(r"Requests/sec:\s+([\d.]+)", text)[1]), re.search(r"99%\s+(\S+)", text)[1]
+    p99, unit = re.search(r"99%\s+([\d.]+)(\w+)", text).groups()
+    return float(re.search(r"Requests/sec:\s+([\d.]+)", text)[1]), float(p99) * {
+        "us": 1e-6,
+        "ms": 1e-3,
+        "s": 1,
+    }[unit]
 
 
 def is_listening(port):
@@ -89,22 +99,29 @@ def open_routes(options):
             ceiling, (rate, _) = constant_rate(size, options.seconds), load(daemon.url + path, options.seconds)
             with stream_of_probes(daemon):
                 _, p99 = load(daemon.url + path, options.seconds)
-            beside = f"{rate / ceiling:.0%} of a constant's {ceiling:.0f}; p99 {p99} while jobs run"
+            beside = (
+                f"{rate / ceiling:.0%} of a constant's {ceiling:.0f}; p99 {1e3 * p99:.2f} ms while jobs run"
+            )
             show(f"{path}, 8 devices, {size} bytes", f"{rate:.0f} a second", beside)
+            target(
+                f"{path} at 70% of a constant, with a p99 within 5 ms", rate >= 0.7 * ceiling and p99 <= 0.005
+            )
 
 
 def scale(options, jobs=200):
+    costs = {}
     for count in (1, 8, 64):
         with daemon_with(emulate=count) as daemon:
             before = cpu_seconds(daemon.pid)
             seconds = [timed_pass(daemon, checks=CHEAP)[0] for _ in range(jobs)]
-            cost = (cpu_seconds(daemon.pid) - before) / jobs
+            cost = costs[count] = (cpu_seconds(daemon.pid) - before) / jobs
             beside = f"the daemon's CPU {1e3 * cost:.2f} ms, {resident_mib(daemon.pid):.1f} MiB resident"
             show(
                 f"a job on {count} emulated devices",
                 f"median {1e3 * statistics.median(seconds):.2f} ms",
                 beside,
             )
+    target("a job on 8 devices costs no more than 8 jobs on one", costs[8] <= 8 * costs[1])
     with daemon_with(emulate=1) as daemon:
         show(
             "6,000 jobs, which fill the history",

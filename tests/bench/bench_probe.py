@@ -1,20 +1,13 @@
-"""The five kernel checks: their latency by each way in, after a crash, at large sizes, and beside a tenant."""
+"""The probe: back to back, after a crash and beside a tenant."""
 
 import bisect
-import contextlib
-import socket
-import ssl
 import statistics
-import subprocess
-import tempfile
 import threading
 import time
-from pathlib import Path
 
-import ceilings
 import tenant
-from harness import BIN, REPOSITORY, checks_of, eventually, free_port
-from measuring import daemon_with, memory_held, show, spread, timed_job, timed_pass, timed_program
+from harness import checks_of, eventually
+from measuring import daemon_with, p99, show, show_idle_context, spread, target, timed_job, timed_pass
 
 
 def probe(options):
@@ -25,69 +18,20 @@ def probe(options):
             "probes that passed, each with its own seed",
             f"{len({job['seed'] for _, job in runs})} of {len(runs)}",
         )
-        show("probe, request to reply", spread([seconds for seconds, _ in runs]))
+        warm = [seconds for seconds, _ in runs]
+        show("probe, request to reply", spread(warm))
+        target("probe's median within 2.5 ms", statistics.median(warm) <= 0.0025)
+        target("probe's p99 within 5 ms", p99(warm) <= 0.005)
         for name in checks_of(runs[0][1]):
             show(f"  {name}", spread([checks_of(job)[name]["duration_ms"] / 1e3 for _, job in runs]))
-        show("idle context", f"{memory_held()} MiB")
+        show_idle_context("idle context")
     cold = []
     with daemon_with(context="on-demand") as daemon:
         for _ in range(5):
             eventually(lambda: not daemon.children("runner"))
             cold.append(timed_pass(daemon, devices=[0])[0])
-    ratio = statistics.median(cold) / statistics.median(seconds for seconds, _ in runs)
+    ratio = statistics.median(cold) / statistics.median(warm)
     show("the same in a new process", spread(cold), f"{ratio:.0f} times as long")
-
-
-@contextlib.contextmanager
-def certificate():
-    with tempfile.TemporaryDirectory() as folder:
-        files = {"tls_certificate": Path(folder, "certificate"), "tls_key": Path(folder, "key")}
-        request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
-        subprocess.run(
-            [*request.split(), "-out", files["tls_certificate"], "-keyout", files["tls_key"]],
-            check=True,
-            capture_output=True,
-        )
-        yield files
-
-
-def over_tcp(port):
-    connection = socket.create_connection(("127.0.0.1", port))
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return connection
-
-
-def timed_prolog(daemon, suite):
-    settings = daemon.folder / "slurm.env"
-    settings.write_text(f"GPUVET='{BIN / 'gpuvet'}' GPUVET_SOCKET={daemon.socket} PROLOG_SUITE={suite}\n")
-    job = {"SLURM_JOB_ID": "1", "SLURM_JOB_GPUS": "0", "CUDA_VISIBLE_DEVICES": daemon.device()["uuid"]}
-    before = daemon.get("/v1/jobs?limit=1&verdict=pass")["jobs"]
-    seconds, _ = timed_program(
-        [REPOSITORY / "packaging/slurm/prolog"], env=job | {"GPUVET_SLURM_ENV": settings}
-    )
-    assert daemon.get("/v1/jobs?limit=1&verdict=pass")["jobs"] != before
-    return seconds
-
-
-def ways_in(options):
-    port = free_port()
-    with certificate() as files, daemon_with(tls_listen=f"127.0.0.1:{port}", **files) as daemon:
-        context = ssl.create_default_context(cafile=files["tls_certificate"])
-        connections = {
-            "TCP": lambda _: over_tcp(daemon.port),
-            "TLS, with its handshake": lambda _: context.wrap_socket(
-                over_tcp(port), server_hostname="localhost"
-            ),
-        }
-        for name, connect in connections.items():
-            show(
-                f"probe over {name}",
-                spread([timed_pass(daemon, connect=connect, token=daemon.token)[0] for _ in range(200)]),
-            )
-        client = [BIN / "gpuvet", "--socket", daemon.socket, "run", "probe"]
-        show("gpuvet run probe, the whole process", spread([timed_program(client)[0] for _ in range(100)]))
-        for suite, times in (("probe", 20), ("gate", 5)):
-            show(f"the Slurm prolog with {suite}", spread([timed_prolog(daemon, suite) for _ in range(times)]))
 
 
 def crash(options):
@@ -112,31 +56,7 @@ def crash(options):
             asker.join()
     show("next job after a crash, to its pass", spread(recoveries))
     show("/livez meanwhile", spread(answers))
-
-
-def sizes(options):
-    """Their inputs come from the host, so the link bounds them."""
-    link = ceilings.measure("transfers")["to_device"]
-    cases = [
-        ("typecast", {"elements": 400_000_009}, 12 * 400_000_009),
-        ("matrix_copy", {"rows": 32771, "columns": 36007}, 4 * 32771 * 36007),
-        ("vector_add", {"elements": 1_200_000_041}, 8 * 1_200_000_041),
-        ("nested_vectors", {"vectors": 1009, "boxes": 400_009}, 24 * 1009 * 400_009),
-    ]
-    with daemon_with() as daemon:
-        for name, params, sent in cases:
-            runs = [
-                timed_pass(daemon, devices=[0], checks=[{"name": name, "params": params}]) for _ in range(3)
-            ]
-            seconds, job = min(runs, key=lambda run: run[0])
-            rates = [
-                f"{value / 1e9:.0f}"
-                for key, value in checks_of(job)[name]["metrics"].items()
-                if "bytes_per_s" in key
-            ]
-            share = sent / seconds / link
-            beside = f"{share:.0%} of the link's {link / 1e9:.1f} GB/s; kernel {', '.join(rates)} GB/s"
-            show(f"{name}, {sent / 1e9:.1f} GB of input", f"{1e3 * seconds:.0f} ms", beside)
+    target("a pass within 1 s of a crash", max(recoveries) <= 1)
 
 
 def tenant_cost(options, rate=25, phase_s=1.5, pairs=3):
@@ -158,3 +78,4 @@ def tenant_cost(options, rate=25, phase_s=1.5, pairs=3):
     loss = 1 - statistics.mean(speeds[True]) / statistics.mean(speeds[False])
     show("cost to a tenant of one probe a second", f"{loss / sent:.3%}", f"{loss:.2%} at {sent:.0f} a second")
     show("probe beside the tenant", spread(latencies))
+    target("a probe a second costs a tenant at most 0.2%", loss / sent <= 0.002)

@@ -1,6 +1,7 @@
 """What the first GPU does at best, unverified, through PyTorch. Each measurement runs in a process of its own,
 which is gone before gpuvet is timed."""
 
+import functools
 import json
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import time
 SIDE = 8192
 
 
+@functools.cache
 def measure(what, *arguments):
     return json.loads(subprocess.check_output([sys.executable, __file__, what, *map(str, arguments)]))
 

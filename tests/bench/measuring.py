@@ -1,15 +1,16 @@
 """What the sections share."""
 
 import contextlib
+import functools
 import json
 import socket
 import statistics
 import subprocess
 import time
 
-from harness import Daemon
+from harness import REPOSITORY, Daemon
 
-MIB = 2**20
+targets = {}
 
 
 @contextlib.contextmanager
@@ -25,10 +26,18 @@ def show(figure, value, beside=""):
     print(f"{figure:<46} {value:<30} {beside}".rstrip(), flush=True)
 
 
+def target(name, holds):
+    """For the list at the end. One that is measured several times must hold each time."""
+    targets[name] = targets.get(name, True) and holds
+
+
+def p99(values):
+    return sorted(values)[int(0.99 * len(values))]
+
+
 def spread(seconds):
-    ordered = sorted(seconds)
-    p99 = f", p99 {1e3 * ordered[int(0.99 * len(ordered))]:.2f}" if len(ordered) >= 100 else ""
-    return f"median {1e3 * statistics.median(ordered):.2f}{p99}, max {1e3 * ordered[-1]:.2f} ms"
+    tail = f", p99 {1e3 * p99(seconds):.2f}" if len(seconds) >= 100 else ""
+    return f"median {1e3 * statistics.median(seconds):.2f}{tail}, max {1e3 * max(seconds):.2f} ms"
 
 
 def connect_to_socket(daemon):
@@ -62,9 +71,9 @@ def timed_pass(daemon, **arguments):
     return seconds, job
 
 
-def timed_program(command, **options):
+def timed_program(command, stderr=subprocess.PIPE, **options):
     start = time.perf_counter()
-    finished = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+    finished = subprocess.run(command, stdout=subprocess.PIPE, stderr=stderr, text=True, **options)
     assert finished.returncode == 0, finished
     return time.perf_counter() - start, finished.stdout
 
@@ -73,3 +82,22 @@ def memory_held():
     """MiB in use on the first GPU, as nvidia-smi has it."""
     query = ["nvidia-smi", "-i", "0", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
     return int(subprocess.check_output(query))
+
+
+def show_idle_context(figure):
+    held = memory_held()
+    show(figure, f"{held} MiB")
+    target("the idle context within 300 MiB", held <= 300)
+
+
+@functools.cache
+def saxpy_ptx():
+    return timed_program(["nvcc", "-ptx", "-o", "/dev/stdout", REPOSITORY / "docs/examples/saxpy/saxpy.cu"])[1]
+
+
+def saxpy(count):
+    """The parameters of a `kernel` check on random data."""
+    vector = {"type": "f32", "count": count, "random": True}
+    scalars = [{"type": "i32", "value": count}, {"type": "f32", "value": 2.5}]
+    launch = {"entry": "saxpy", "grid": -(-count // 256), "block": 256}
+    return launch | {"ptx": saxpy_ptx(), "args": [*scalars, vector, vector | {"output": True}]}
