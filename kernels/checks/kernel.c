@@ -213,7 +213,8 @@ static int take_turns(Run *runs, size_t count, const Snapshots *snapshots)
         if (load(&turns[i]) == 0)
             launch_repeatedly(&turns[i], i, count);
         device->ops->code->unload(device, &turns[i].code);
-        TRY(runs[i].stopped);
+        if (device->status == -ECANCELED)
+            return -ECANCELED;
     }
     for (size_t argument = 0; argument < spec->argument_count; argument++)
         for (const Turn *turn = turns; turn < turns + count; turn++)

@@ -2,7 +2,7 @@
 // apart (strided), and with one thread a row (coalesced). Both must equal the input. After the memory test of
 // Acts.
 #include "kernels/checks/matrix_copy.cu"
-#include "kernels/framework/tile.h"
+#include "kernels/framework/output.h"
 
 #define MOST_ELEMENTS 0x1p35
 
@@ -20,10 +20,7 @@ static double elements(const json_t *given)
 
 static int validate(const json_t *given, Error *error)
 {
-    if (elements(given) > MOST_ELEMENTS)
-        return error_set(error, -EINVAL, "rows x columns is %.0f; it must be at most %.0f", elements(given),
-                         MOST_ELEMENTS);
-    return 0;
+    return check_at_most("rows x columns", elements(given), MOST_ELEMENTS, error);
 }
 
 static bool is_large(const json_t *given)
@@ -31,12 +28,10 @@ static bool is_large(const json_t *given)
     return elements(given) > (double)TILE_WORDS;
 }
 
-static int copy(Run *run, CopyArgs args, unsigned mark)
+static int copy(Run *run, const Kernel *kernel, CopyArgs args, uint64_t threads, unsigned mark)
 {
-    const Shape shape =
-        shape_covering(args.lines * divide_up(args.length, PIECE), (uint32_t)run_integer(run, "threads"));
     run_mark(run, mark);
-    device_launch(run->device, &copy_lines, shape, &args);
+    device_launch(run->device, kernel, shape_covering(threads, (uint32_t)run_integer(run, "threads")), &args);
     run_mark(run, mark + 1);
     return run->intrusive ? run_wait(run) : 0;
 }
@@ -46,25 +41,22 @@ static int run_matrix_copy(Run *run)
     const uint64_t rows = run_integer(run, "rows"), columns = run_integer(run, "columns"),
                    count = rows * columns;
     const Tile input = tile_of_samples(run, 0);
-    Output outputs[] = {{"strided", tile_poisoned(run, count), count},
-                        {"coalesced", tile_poisoned(run, count), count}};
+    const Output outputs[] = {output_poisoned(run, "strided", count, input),
+                              output_poisoned(run, "coalesced", count, input)};
     const float *in = tile_upload(run, input, count);
 
-    TRY(copy(run,
-             (CopyArgs){in, outputs[0].words, .lines = columns, .length = rows, .line_stride = rows, .step = 1},
+    TRY(copy(run, &copy_columns, (CopyArgs){in, outputs[0].words, rows, columns}, columns * column_pieces(rows),
              0));
-    TRY(copy(run,
-             (CopyArgs){in, outputs[1].words, .lines = rows, .length = columns, .line_stride = 1, .step = rows},
-             2));
-    tile_plant(run, outputs, ARRAY_LENGTH(outputs));
+    TRY(copy(run, &copy_rows, (CopyArgs){in, outputs[1].words, rows, columns}, rows * row_pieces(columns), 2));
+    output_plant(run, outputs, ARRAY_LENGTH(outputs));
     for (size_t i = 0; i < ARRAY_LENGTH(outputs); i++)
-        tile_fetch(run, outputs[i], input);
+        output_fetch(run, outputs[i]);
     return 0;
 }
 
 static int conclude(Run *run)
 {
-    TRY(tile_compare(run));
+    TRY(output_compare_all(run));
     const double bytes = 2 * sizeof(float) * elements(run->params);
     const double strided = bytes / run_seconds_between(run, 0, 1),
                  coalesced = bytes / run_seconds_between(run, 2, 3);

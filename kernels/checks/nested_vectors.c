@@ -2,7 +2,7 @@
 // report each inner size, each inner buffer's address, and every box through both levels; all must be what the
 // host put there. After the nested-vector test of OpenFPM.
 #include "kernels/checks/nested_vectors.cu"
-#include "kernels/framework/tile.h"
+#include "kernels/framework/output.h"
 
 #define MOST_BOXES 0x1p34
 
@@ -23,10 +23,7 @@ static double most_boxes(const json_t *given)
 
 static int validate(const json_t *given, Error *error)
 {
-    if (most_boxes(given) > MOST_BOXES)
-        return error_set(error, -EINVAL, "vectors x boxes is %.0f; it must be at most %.0f", most_boxes(given),
-                         MOST_BOXES);
-    return 0;
+    return check_at_most("vectors x boxes", most_boxes(given), MOST_BOXES, error);
 }
 
 static bool is_large(const json_t *given)
@@ -71,17 +68,15 @@ static int run_nested_vectors(Run *run)
     uint64_t *addresses = run_allocate(run, MEMORY_HOST, count * sizeof *addresses * 2);
     TRY(run_ready(run));
     const uint64_t total = draw_sizes(run, sizes, count);
-    const Tile expected[OUTPUTS] = {
-        tile_of_samples(run, 0), tile_of_samples(run, 1), {addresses, 4 * count}, {sizes, count}};
-    Output outputs[OUTPUTS] = {{"low", .count = 3 * total},
-                               {"high", .count = 3 * total},
-                               {"addresses", .count = 4 * count},
-                               {"sizes", .count = count}};
-    for (size_t i = 0; i < OUTPUTS; i++)
-        outputs[i].words = tile_poisoned(run, outputs[i].count);
-
+    const Tile corners[] = {tile_of_samples(run, 0), tile_of_samples(run, 1)};
+    const Output outputs[OUTPUTS] = {
+        output_poisoned(run, "low", 3 * total, corners[LOW]),
+        output_poisoned(run, "high", 3 * total, corners[HIGH]),
+        output_poisoned(run, "addresses", 4 * count, (Tile){addresses, 4 * count}),
+        output_poisoned(run, "sizes", count, (Tile){sizes, count}),
+    };
     const NestedArgs args = {
-        .vectors = upload_vectors(run, expected, sizes, count, total, addresses),
+        .vectors = upload_vectors(run, corners, sizes, count, total, addresses),
         .count = count,
         .blocks_per_vector = (uint32_t)MAX(1, divide_up(run_integer(run, "boxes"), BOXES_PER_BLOCK)),
         .sizes = outputs[SIZES].words,
@@ -97,16 +92,16 @@ static int run_nested_vectors(Run *run)
     run_mark(run, 1);
 
     // A size may be zero already, so a fault goes to the corners or, when there are none, to the addresses.
-    tile_plant(run, outputs, total > 0 ? ADDRESSES : SIZES);
+    output_plant(run, outputs, total > 0 ? ADDRESSES : SIZES);
     for (size_t i = 0; i < OUTPUTS; i++)
-        tile_fetch(run, outputs[i], expected[i]);
+        output_fetch(run, outputs[i]);
     report_metric(&run->report, "boxes", (double)total);
     return 0;
 }
 
 static int conclude(Run *run)
 {
-    TRY(tile_compare(run));
+    TRY(output_compare_all(run));
     const double corner_bytes = sizeof(float) * (double)run->outputs[LOW].count;
     report_metric(&run->report, "bandwidth_bytes_per_s", 4 * corner_bytes / run_seconds_between(run, 0, 1));
     return 0;

@@ -1,7 +1,7 @@
 // Reads an array of three-float positions as float3, on the host and in a kernel with a guarded tail, and
 // converts it back. Both must equal the input. After the type-cast test of GROMACS.
 #include "kernels/checks/typecast.cu"
-#include "kernels/framework/tile.h"
+#include "kernels/framework/output.h"
 
 _Static_assert(sizeof(Position) == sizeof(float3), "the cast relies on one layout");
 
@@ -30,7 +30,7 @@ static int convert_on_host(Run *run, Tile input, uint64_t count)
     for (uint64_t i = 0; i < count; i++)
         converted[i] = position_from_float3(((const float3 *)input.words)[i]);
     run->report.expected += 3 * count;
-    tile_compare_on_host(run, &(Output){"host"}, converted, input, 3 * count);
+    output_compare_on_host(run, &(Output){"host", NULL, 3 * count, input, .fetched = (uint32_t *)converted});
     return 0;
 }
 
@@ -38,21 +38,21 @@ static int run_typecast(Run *run)
 {
     const uint64_t count = run_integer(run, "elements");
     const Tile input = tile_of_samples(run, 0);
-    Output output = {"device", tile_poisoned(run, 3 * count), 3 * count};
+    const Output output = output_poisoned(run, "device", 3 * count, input);
     const float3 *in = tile_upload(run, input, 3 * count);
 
     run_mark(run, 0);
     LAUNCH(run->device, convert_positions, shape_covering(count, (uint32_t)run_integer(run, "threads")),
            .in = in, .out = output.words, .count = count);
     run_mark(run, 1);
-    tile_plant(run, &output, 1);
-    tile_fetch(run, output, input);
+    output_plant(run, &output, 1);
+    output_fetch(run, output);
     return convert_on_host(run, input, MIN(count, input.length / 3));
 }
 
 static int conclude(Run *run)
 {
-    TRY(tile_compare(run));
+    TRY(output_compare_all(run));
     report_metric(&run->report, "bandwidth_bytes_per_s",
                   2 * sizeof(Position) * run_number(run, "elements") / run_seconds_between(run, 0, 1));
     return 0;

@@ -2,7 +2,7 @@
 // queued before anything is waited for. Every sum must be the host's, to the bit. After the device test of
 // CMS's alpaka code.
 #include "kernels/checks/vector_add.cu"
-#include "kernels/framework/tile.h"
+#include "kernels/framework/output.h"
 
 enum { DEFAULT_ELEMENTS = 1 << 20, DEFAULT_BLOCKS = 32, DEFAULT_THREADS = 32 };
 // The first is the default launch's. The second keeps any launch short enough not to be taken for a hang.
@@ -42,34 +42,27 @@ static int launch(Run *run, const float *a, const float *b, float *sum, uint64_t
     return 0;
 }
 
-static void add_on_host(const Run *run, uint64_t first, uint64_t count, void *piece)
-{
-    const float *a = tile_of_samples(run, 0).words, *b = tile_of_samples(run, 1).words;
-    float *restrict sums = piece;
-    for (uint64_t i = 0; i < count; i++)
-        sums[i] = a[first + i] + b[first + i];
-}
-
 static int run_vector_add(Run *run)
 {
     const uint64_t count = run_integer(run, "elements");
     const Tile a = tile_of_samples(run, 0), b = tile_of_samples(run, 1);
     // The fill comes after the copies, so that it shares a time slice with the kernel.
     const float *device_a = tile_upload(run, a, count), *device_b = tile_upload(run, b, count);
-    Output sum = {"sum", tile_poisoned(run, count), count};
+    Output sum = output_poisoned(run, "sum", count, a);
+    sum.addends = b.words;
     TRY(run_ready(run));
 
     run_mark(run, 0);
     TRY(launch(run, device_a, device_b, sum.words, count));
     run_mark(run, 1);
-    tile_plant(run, &sum, 1);
-    tile_fetch(run, sum, (Tile){.length = TILE_WORDS, .work_out = add_on_host});
+    output_plant(run, &sum, 1);
+    output_fetch(run, sum);
     return 0;
 }
 
 static int conclude(Run *run)
 {
-    TRY(tile_compare(run));
+    TRY(output_compare_all(run));
     report_metric(&run->report, "bandwidth_bytes_per_s",
                   3 * sizeof(float) * run_number(run, "elements") / run_seconds_between(run, 0, 1));
     return 0;

@@ -169,28 +169,32 @@ uint64_t argument_expected(const Argument *argument, uint64_t index)
 
 // Callers keep digests of what comes of these values, so the way they are drawn must never change. It uses
 // doubles and integers, which are the same on every host.
-static uint64_t random_element(const Argument *argument, uint64_t chance)
+static void draw_elements(const Argument *argument, uint64_t seed, uint64_t first, uint64_t end, void *elements)
 {
     const ElementType type = argument->type;
     if (element_is_float(type)) {
-        const double share = (double)(chance >> 11) * 0x1p-53;
-        return element_bits(type,
-                            (double)argument->random.min * (1 - share) + (double)argument->random.max * share);
+        const double min = (double)argument->random.min, max = (double)argument->random.max;
+        for (uint64_t i = first; i < end; i++) {
+            const double share = (double)(draw(seed, i) >> 11) * 0x1p-53;
+            element_store(type, elements, i, element_of_double(type, min * (1 - share) + max * share));
+        }
+        return;
     }
+    const uint64_t min = element_bits(type, argument->random.min);
     const uint64_t span = (uint64_t)(argument->random.max - argument->random.min);
-    return element_bits(type, argument->random.min + (span == UINT64_MAX ? chance : chance % (span + 1)));
+    for (uint64_t i = first; i < end; i++)
+        element_store(type, elements, i,
+                      min + (span == UINT64_MAX ? draw(seed, i) : draw(seed, i) % (span + 1)));
 }
 
-uint64_t argument_initial(const Argument *argument, uint64_t index, uint64_t seed)
+void argument_fill(const Argument *argument, uint64_t seed, uint64_t first, uint64_t end, void *elements)
 {
-    switch (argument->contents) {
-    case CONTENTS_VALUES:
-        return accepted_element(argument->values, argument->type, index);
-    case CONTENTS_RANDOM:
-        return random_element(argument, draw(argument->random.seeded ? argument->random.seed : seed, index));
-    case CONTENTS_POISON:
-        return (uint64_t)POISON << 32 | POISON;
-    default:
-        return argument->bits;
-    }
+    const ElementType type = argument->type;
+    const uint64_t bits = argument->contents == CONTENTS_POISON ? POISON_64 : argument->bits;
+    if (argument->contents == CONTENTS_RANDOM)
+        draw_elements(argument, argument->random.seeded ? argument->random.seed : seed, first, end, elements);
+    else
+        for (uint64_t i = first; i < end; i++)
+            element_store(type, elements, i,
+                          argument->values ? accepted_element(argument->values, type, i) : bits);
 }

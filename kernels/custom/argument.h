@@ -44,5 +44,6 @@ uint64_t argument_bytes(const Argument *argument);
 // Whether the caller says what this output must hold.
 bool argument_has_answer(const Argument *argument);
 uint64_t argument_expected(const Argument *argument, uint64_t index);
-// What an element holds before a launch. `seed` serves a random buffer that has none of its own.
-uint64_t argument_initial(const Argument *argument, uint64_t index, uint64_t seed);
+// Writes what the elements from `first` to before `end` hold before a launch. `seed` serves a random buffer
+// that has none of its own.
+void argument_fill(const Argument *argument, uint64_t seed, uint64_t first, uint64_t end, void *elements);

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/field.h"
-#include "kernels/sm/arithmetic.h"
 
 _Static_assert(LDBL_MANT_DIG >= 64, "64-bit integers pass through long double");
 
@@ -63,14 +62,8 @@ long double element_value(ElementType type, uint64_t bits)
 
 uint64_t element_bits(ElementType type, long double value)
 {
-    if (type.kind == ELEMENT_BRAIN_FLOAT) {
-        const uint32_t single = float_bits((float)value);
-        return isnan(value) ? UINT16_MAX : (single + 0x7fff + (single >> 16 & 1)) >> 16;
-    }
-    if (type.kind == ELEMENT_FLOAT && type.bytes == 2)
-        return double_to_half((double)value);
-    if (type.kind == ELEMENT_FLOAT)
-        return type.bytes == 4 ? float_bits((float)value) : double_bits((double)value);
+    if (element_is_float(type))
+        return element_of_double(type, (double)value);
     return (value < 0 ? (uint64_t)(int64_t)value : (uint64_t)value) & all_ones(type);
 }
 
@@ -105,19 +98,6 @@ int element_read(const char *field, const json_t *value, ElementType type, uint6
     }
     *bits = element_bits(type, number);
     return 0;
-}
-
-// Hosts of NVIDIA's GPUs are little-endian, as the GPUs are.
-uint64_t element_load(ElementType type, const void *elements, uint64_t index)
-{
-    uint64_t bits = 0;
-    memcpy(&bits, (const char *)elements + index * type.bytes, type.bytes);
-    return bits;
-}
-
-void element_store(ElementType type, void *elements, uint64_t index, uint64_t bits)
-{
-    memcpy((char *)elements + index * type.bytes, &bits, type.bytes);
 }
 
 json_t *element_text(ElementType type, uint64_t bits)

@@ -32,11 +32,12 @@ int snapshot_prepare(Run *run, const Snapshots *snapshots)
         // Never 0 or all ones, which are what a stray write most often holds.
         for (; at < (buffer ? buffer->offset : spec->memory_bytes); at++)
             snapshots->initial[at] = (char)(1 + draw(run->seed, at) % 254);
-        for (uint64_t element = 0; buffer && element < buffer->count; element++, at += buffer->type.bytes) {
-            element_store(buffer->type, snapshots->initial + buffer->offset, element,
-                          argument_initial(buffer, element, draw(run->seed, i)));
-            TRY(pause_at(run, element));
+        for (uint64_t first = 0; buffer && first < buffer->count; first += PAUSE_EVERY) {
+            argument_fill(buffer, draw(run->seed, i), first, MIN(first + PAUSE_EVERY, buffer->count),
+                          snapshots->initial + at);
+            TRY(run_wait(run));
         }
+        at += buffer ? argument_bytes(buffer) : 0;
     }
     return 0;
 }
@@ -85,11 +86,12 @@ static json_t *element_evidence(const Argument *output, uint64_t element, uint64
 static int judge_elements(Run *run, const Snapshots *snapshots, const Argument *output, uint64_t launch)
 {
     const char *first = snapshots->first + output->offset, *latest = snapshots->latest + output->offset;
-    uint64_t wrong = 0;
+    const bool listed = json_is_array(output->expect);
+    uint64_t wrong = 0, expected = argument_expected(output, 0);
     int status = 0;
     for (uint64_t i = 0; i < output->count && status == 0; status = pause_at(run, i++)) {
-        const uint64_t expected =
-            output->expect ? argument_expected(output, i) : element_load(output->type, first, i);
+        if (listed || !output->expect)
+            expected = listed ? argument_expected(output, i) : element_load(output->type, first, i);
         const uint64_t actual = element_load(output->type, latest, i);
         if (actual == expected || (output->expect && meets(output, expected, actual)))
             continue;

@@ -5,6 +5,7 @@
 //   -ENOMEM   the memory was not to be had        -ENOTSUP  the device cannot do this
 //   -EBUSY    another process has it exclusively  -ENODEV   the driver, the system or our own use of them
 //   -EFAULT   the GPU faulted; only a new process recovers
+//   -ECANCELED  the check was stopped
 #pragma once
 
 #include "base/error.h"

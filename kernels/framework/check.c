@@ -105,6 +105,12 @@ int check_read_params(const Check *check, const json_t *given, json_t **params, 
     return 0;
 }
 
+int check_at_most(const char *what, double value, double most, Error *error)
+{
+    return value > most ? error_set(error, -EINVAL, "%s is %.0f; it must be at most %.0f", what, value, most)
+                        : 0;
+}
+
 bool check_is_intrusive(const Check *check, const json_t *params)
 {
     return check->intrusive || (check->is_large && check->is_large(params));

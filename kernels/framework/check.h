@@ -82,6 +82,8 @@ const Check *check_find(const char *name);
 int check_read_name(const char *field, const json_t *value, const Check **check, Error *error);
 // Validates the caller's parameters, which may be NULL, and returns them with the defaults filled in.
 int check_read_params(const Check *check, const json_t *given, json_t **params, Error *error);
+// For `validate`: refuses a product of parameters, named `what`, that is over its limit.
+int check_at_most(const char *what, double value, double most, Error *error);
 bool check_is_intrusive(const Check *check, const json_t *params);
 // Its entry in /v1/checks.
 json_t *check_describe(const Check *check);

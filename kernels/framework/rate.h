@@ -10,6 +10,7 @@ typedef struct Rate {
     unsigned timings;   // that were added up to give `seconds`; 0 is 1
 } Rate;
 
+// Work that is too brief to judge gives only a metric.
 void rate_report(Run *run, const char *name, Rate rate);
 // In a slow drill, queues a delay that puts this work well under its floor. `seconds` is not used.
 void rate_drill(Run *run, Rate rate);

@@ -5,17 +5,25 @@
 
 // What a check that is not intrusive may use.
 #define RIG_HELD_BYTES (14 * MIB)
+// Host memory for the intrusive ones, since pinning a megabyte takes half a millisecond.
+#define RIG_STAGING_BYTES (32 * MIB)
 
 typedef struct Arena {
     char *base;
-    uint64_t used;
+    uint64_t size, used;
 } Arena;
 
 typedef struct Rig {
     Device *device;
     Arena held[2];  // by Memory
+    Arena staging;  // pinned when it is first needed
     float *samples; // pinned; see tile.h
 } Rig;
 
 // Takes over the device for as long as the process lasts. On failure the device has the error.
 int rig_open(Rig *rig, Device *device);
+
+// Memory until rig_take_back, or NULL when there is not that much. Intrusive checks have their own, so that a
+// probe can run between their phases.
+void *rig_lend(Rig *rig, bool intrusive, Memory where, uint64_t bytes);
+void rig_take_back(Rig *rig, bool intrusive);

@@ -6,7 +6,6 @@
 
 #include "kernels/device/kernel.h"
 
-#define ALIGNMENT ((uint64_t)256)
 #define PAUSE_STEP (10 * MILLISECOND)
 
 uint64_t run_integer(const Run *run, const char *param)
@@ -41,27 +40,11 @@ uint64_t run_memory_budget(Run *run)
     return available > taken ? (available - taken) / 2 : 0;
 }
 
-// Intrusive checks leave the held memory alone, so that a probe can run between their phases.
-static void *take_held(Run *run, Memory where, uint64_t bytes)
+static void *allocate_afresh(Run *run, Memory where, uint64_t bytes)
 {
-    Arena *arena = &run->rig->held[where];
-    if (run->intrusive || bytes > RIG_HELD_BYTES - arena->used)
-        return NULL;
-    void *memory = arena->base + arena->used;
-    arena->used += roundup(bytes, ALIGNMENT);
-    return memory;
-}
-
-void *run_allocate(Run *run, Memory where, uint64_t bytes)
-{
-    if (run_ready(run) < 0)
-        return NULL;
-    void *memory = take_held(run, where, bytes);
-    if (memory)
-        return memory;
     if (where == MEMORY_DEVICE && run->share && bytes > run_memory_budget(run))
         device_fail(run->device, -ENOMEM, "a shared job takes at most half of the free memory");
-    memory = device_allocate(run->device, where, bytes);
+    void *memory = device_allocate(run->device, where, bytes);
     if (!memory)
         return NULL;
     run->allocations = xrealloc(run->allocations, (run->allocation_count + 1) * sizeof *run->allocations);
@@ -69,20 +52,23 @@ void *run_allocate(Run *run, Memory where, uint64_t bytes)
     return memory;
 }
 
-void run_free(Run *run, void *memory)
+void *run_allocate(Run *run, Memory where, uint64_t bytes)
 {
-    for (size_t i = 0; i < run->allocation_count; i++) {
-        if (run->allocations[i].memory != memory)
-            continue;
-        device_free(run->device, run->allocations[i].where, memory);
-        run->allocations[i] = run->allocations[--run->allocation_count];
-        return;
-    }
+    if (run_ready(run) < 0)
+        return NULL;
+    // A throwaway runner gains nothing by keeping memory.
+    uint32_t *words = run->check->run_group ? NULL : rig_lend(run->rig, run->intrusive, where, bytes);
+    if (!words)
+        words = allocate_afresh(run, where, bytes);
+    const uint64_t count = words && where == MEMORY_HOST ? bytes / sizeof *words : 0;
+    for (uint64_t i = 0, step = divide_up(count, RUN_POISONED_WORDS); i < count; i += step)
+        words[i] = POISON;
+    return words;
 }
 
 int run_ready(const Run *run)
 {
-    return run->device->status < 0 ? run->device->status : run->stopped;
+    return run->device->status;
 }
 
 static unsigned device_mark_of(const Run *run, unsigned mark)
@@ -92,15 +78,14 @@ static unsigned device_mark_of(const Run *run, unsigned mark)
 
 int run_wait_done(Run *run, int mark)
 {
-    if (run_ready(run) == 0)
-        device_wait(run->device, mark < 0 ? DEVICE_EVERYTHING : (int)device_mark_of(run, (unsigned)mark));
-    return run_ready(run);
+    return device_wait(run->device, mark < 0 ? DEVICE_EVERYTHING : (int)device_mark_of(run, (unsigned)mark));
 }
 
+// A stop sticks as the device's errors do, so that whatever the check still queues does nothing.
 int run_checkpoint(Run *run)
 {
-    if (run_ready(run) == 0)
-        run->stopped = run->checkpoint(run);
+    if (run_ready(run) == 0 && run->checkpoint(run) < 0)
+        device_fail(run->device, -ECANCELED, "stopped");
     return run_ready(run);
 }
 
@@ -174,7 +159,8 @@ static void explain_error(Run *run, int status)
     const char *cause = run->device->error.text;
     switch (run->device->status) {
     case 0:
-        if (status < 0)
+    case -ECANCELED:
+        if (status < 0 || run_ready(run) < 0)
             run_skip(run, "cancelled", "stopped before its end");
         break;
     case -EFAULT:
@@ -199,10 +185,9 @@ void run_end(Run *run, int status)
     device_recover(device);
     if (device_wait(device, DEVICE_EVERYTHING) == -EFAULT)
         report_crash(&run->report, device->error.text);
-    while (run->allocation_count > 0)
-        run_free(run, run->allocations[0].memory);
-    if (!run->intrusive) // those that were started with it have all that they need
-        run->rig->held[MEMORY_DEVICE].used = run->rig->held[MEMORY_HOST].used = 0;
+    for (size_t i = 0; i < run->allocation_count; i++)
+        device_free(device, run->allocations[i].where, run->allocations[i].memory);
+    rig_take_back(run->rig, run->intrusive); // those that were started with it have all that they need
     device->drop_launches = false;
     device_recover(device);
     device_annotate(device, NULL);

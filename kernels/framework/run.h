@@ -36,14 +36,13 @@ struct Run {
     unsigned first_mark; // of the device's, so that runs that overlap keep theirs apart
 
     bool intrusive;
-    int stopped; // the checkpoint's refusal, which sticks
     Device *device;
     Report report;
     Micros started, ended;
     double progress; // 0 to 1; a long check keeps it current
     int status;
     Micros set_aside_at;
-    Output *outputs; // see tile.h
+    Output *outputs; // see output.h
     size_t output_count;
     Allocation *allocations;
     size_t allocation_count;
@@ -66,10 +65,11 @@ double run_number(const Run *run, const char *param);
 // A PARAM_SET as a bit mask over its choices.
 unsigned run_set(const Run *run, const char *param);
 
-// Freed when the check ends, or earlier with run_free. NULL after an error: call run_ready before touching
-// host memory.
+// Freed when the check ends. NULL after an error: call run_ready before touching host memory. That may still
+// hold an earlier run's right answer, so it comes poisoned: all of it up to RUN_POISONED_WORDS, and beyond that
+// as many words, evenly spread.
+enum { RUN_POISONED_WORDS = 8192 };
 void *run_allocate(Run *run, Memory where, uint64_t bytes);
-void run_free(Run *run, void *memory);
 // How much device memory the check may take now: what is free less the headroom, or half of it when sharing.
 uint64_t run_memory_budget(Run *run);
 // The error or the stop so far, without waiting.

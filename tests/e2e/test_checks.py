@@ -43,12 +43,13 @@ def test_odd_sizes_and_shapes_pass(either):
     cases = [*sized(1), *sized(257), *sized(PRIME), *sized(2 * PRIME + 1)]
     cases += [
         ("atomics", {"grid_x": 1, "grid_y": 1, "block_x": 1, "block_y": 1}, 16),
-        ("atomics", {"grid_x": PRIME, "grid_y": 1, "block_x": 1, "block_y": 1}, 16 * 3907),
+        ("atomics", {"grid_x": PRIME, "grid_y": 1, "block_x": 1, "block_y": 1}, 16 * 3920),
         ("atomics", {"grid_x": 7, "grid_y": 3, "block_x": 31, "block_y": 33}, 16 * 84),
         ("vector_add", {"elements": 200_003, "blocks": 1, "threads": 1}, 200_003),
         ("vector_add", {"elements": 5, "blocks": 1000, "threads": 1024}, 5),
         ("typecast", {"elements": 1009, "threads": 7}, 6 * 1009),
         ("matrix_copy", {"rows": 1031, "columns": 521}, 2 * 1031 * 521),
+        ("matrix_copy", {"rows": 17, "columns": 8219, "threads": 33}, 2 * 17 * 8219),
         ("nested_vectors", {"vectors": 10007, "boxes": 0}, 5 * 10007),
     ]
     for name, params, compared in cases:
@@ -92,6 +93,22 @@ def test_a_fault_in_any_of_the_twelve_atomic_cases_is_named(either):
     ]
     operations = ["add", "subtract", "minimum", "maximum"]
     assert cases == [f"{kind} {operation}" for kind in ("int", "float", "double") for operation in operations]
+
+
+def test_a_fault_in_a_large_atomics_launch_is_named_by_its_group_and_case(either):
+    params = {"grid_x": 1201, "grid_y": 1, "block_x": 17, "block_y": 15}
+    for kind in DATA_FAULTS:
+        for group, cell, case in (
+            (0, 6, "float minimum"),
+            (21, 11, "double maximum"),
+            (1199, 10, "double minimum"),
+        ):
+            check = run_one(
+                either, "atomics", params, inject={"check": "atomics", "kind": kind, "at": 12 * group + cell}
+            )
+            assert {(found["element"], found["case"]) for found in check["evidence"]} == {
+                (12 * group + cell, case)
+            }
 
 
 def test_a_fault_beyond_the_first_tile_is_found_by_the_device(either):
@@ -168,3 +185,16 @@ def test_sizes_beyond_4_gib_pass_and_find_a_fault_in_their_last_word(start_daemo
         check = run_one(daemon, name, params, inject={"check": name, "kind": "bit_flip", "at": "last"})
         assert is_located(check), check
         assert check["planted"]["element"] > 2**30
+    params = {"grid_x": 32771, "grid_y": 37, "block_x": 16, "block_y": 16}
+    assert run_one(daemon, "atomics", params)["status"] == "pass"
+    assert is_located(
+        run_one(daemon, "atomics", params, inject={"check": "atomics", "kind": "zero", "at": "last"})
+    )
+
+
+@pytest.mark.gpu
+def test_a_large_check_that_is_stopped_says_so(start_daemon):
+    daemon = start_daemon(emulate=0)
+    for name, elements in (("typecast", 2**30), ("vector_add", 2**31)):
+        assert run_one(daemon, name, {"elements": elements}, timeout_s=0.05)["reason"] == "timeout"
+    assert daemon.findings() == []

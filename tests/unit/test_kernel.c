@@ -173,9 +173,44 @@ static void random_integers_fill_their_range(void **state)
     Error error;
     assert_int_equal(argument_read(given, &argument, &error), 0);
     unsigned seen = 0;
-    for (uint64_t i = 0; i < 100; i++)
-        seen |= 1U << (uint8_t)(argument_initial(&argument, i, 0) + 2);
+    int8_t values[100];
+    argument_fill(&argument, 0, 0, ARRAY_LENGTH(values), values);
+    for (size_t i = 0; i < ARRAY_LENGTH(values); i++)
+        seen |= 1U << (values[i] + 2);
     assert_int_equal(seen, 0xf);
+}
+
+static uint64_t hash_of_random(uint64_t hash, const char *type, const char *range)
+{
+    AUTO_FREE char *text = xasprintf("{'type': '%s', 'count': 1000, 'random': %s}", type, range);
+    AUTO_JSON given = trial_json(text);
+    Argument argument = {0};
+    Error error;
+    assert_int_equal(argument_read(given, &argument, &error), 0);
+    AUTO_FREE void *elements = xcalloc(argument.count, argument.type.bytes);
+    argument_fill(&argument, 7, 0, 333, elements);
+    argument_fill(&argument, 7, 333, argument.count, elements);
+    for (uint64_t i = 0; i < argument.count; i++)
+        hash = mix64(hash + element_load(argument.type, elements, i));
+    return hash;
+}
+
+static void random_values_of_every_type_never_change(void **state)
+{
+    static const struct {
+        const char *type;
+        uint64_t hash;
+    } cases[] = {
+        {"i8", 0x762bc4552b60c688},   {"u8", 0x8de0ba044006bd4f},  {"i16", 0xaa4ec93a58fd818f},
+        {"u16", 0xd68fde3e8aa68e32},  {"i32", 0xc32cf1c1efe21a46}, {"u32", 0x9b72a1dc732f5db3},
+        {"i64", 0xb5048b2e2ec07155},  {"u64", 0xa83c9eb5556f957e}, {"f16", 0x2f0e68efad0240f2},
+        {"bf16", 0x7e953b3ecbfb0532}, {"f32", 0x57e078798d6d44de}, {"f64", 0xe21913e5a82a8fa0},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+        const char *type = cases[i].type,
+                   *range = *type == 'u' ? "{'min': 3, 'max': 100}" : "{'min': -7, 'max': 100}";
+        assert_int_equal(hash_of_random(hash_of_random(0, type, "true"), type, range), cases[i].hash);
+    }
 }
 
 static void values_become_their_types_bits(void **state)
@@ -281,6 +316,7 @@ int main(void)
         cmocka_unit_test(finds_every_fault),
         cmocka_unit_test(random_data_follows_its_own_seed_or_the_jobs),
         cmocka_unit_test(random_integers_fill_their_range),
+        cmocka_unit_test(random_values_of_every_type_never_change),
         cmocka_unit_test(values_become_their_types_bits),
         cmocka_unit_test(a_bad_spec_names_its_field),
         cmocka_unit_test(the_emulated_device_is_unsupported),

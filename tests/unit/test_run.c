@@ -1,4 +1,6 @@
 // What the framework does for every check, seen through vector_add.
+#include "kernels/framework/output.h"
+#include "kernels/framework/rate.h"
 #include "tests/unit/check_harness.h"
 
 static void test_pass_is_earned(void **state)
@@ -23,11 +25,53 @@ static void test_shared_job_takes_half_at_most(void **state)
     assert_skipped(result, "busy");
 }
 
+static int stop_and_go_on(Run *run)
+{
+    run_wait(run);
+    output_fetch(run, output_poisoned(run, "late", TILE_WORDS, tile_of_samples(run, 0)));
+    return output_compare_all(run);
+}
+
+static void test_work_after_a_stop_does_nothing(void **state)
+{
+    const Check careless = {"careless", .intrusive = true, .run = stop_and_go_on};
+    Run run = {&careless, .rig = trial_rig(0), .fault.kind = FAULT_NONE, .checkpoint = refuse};
+    run_start(&run, 1);
+    run_finish(&run, 1);
+    AUTO_JSON result = run_result(&run);
+    run_dispose(&run);
+    assert_skipped(result, "cancelled");
+    assert_int_equal(run.device->status, 0);
+}
+
+static bool is_judged(Rate rate)
+{
+    Run run = {.device = &(Device){0}};
+    report_begin(&run.report, false);
+    rate_report(&run, "rate", (Rate){1, 1});
+    rate_report(&run, "rate", rate);
+    const bool judged = json_object_get(json_object_get(run.report.fields, "rates"), "rate");
+    assert_true(json_get_number(json_object_get(run.report.fields, "metrics"), "rate") > 1);
+    report_dispose(&run.report);
+    return judged;
+}
+
+// A healthy GPU's copy of 4 KiB has waited 0.8 ms for its engine.
+static void test_brief_work_is_not_judged(void **state)
+{
+    assert_false(is_judged((Rate){4096, 0.0008, 63e9, 0.3}));
+    assert_false(is_judged((Rate){4096, 5e-6}));
+    assert_true(is_judged((Rate){4096, 0.04, 63e9, 0.3}));
+    assert_true(is_judged((Rate){22 << 20, 0.0004, 63e9, 0.3}));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_pass_is_earned),
         cmocka_unit_test(test_stop_is_no_pass),
+        cmocka_unit_test(test_work_after_a_stop_does_nothing),
+        cmocka_unit_test(test_brief_work_is_not_judged),
         cmocka_unit_test(test_shared_job_takes_half_at_most),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
