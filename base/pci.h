@@ -3,6 +3,5 @@
 
 #define PCI_DEVICES "/sys/bus/pci/devices"
 
-// The number, decimal or hexadecimal, that the device's file `name` starts with; or -1. `devices` is
-// PCI_DEVICES.
+// The decimal or hexadecimal number that the device's file `name` starts with, or -1. See PCI_DEVICES.
 double pci_number(const char *devices, const char *address, const char *name);

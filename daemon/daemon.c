@@ -5,6 +5,8 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "daemon/jobs/keeping.h"
+#include "daemon/jobs/periodic.h"
 #include "daemon/jobs/queue.h"
 #include "daemon/log.h"
 
@@ -69,10 +71,12 @@ static int run_pass(sd_event_source *source, void *data)
     daemon_attended_time(daemon);
     attend_store(daemon);
     node_attend(daemon);
+    recovery_attend(daemon);
+    queue_advance(daemon);
     jobs_attend(daemon);
-    queue_attend(daemon);
+    queue_fill(daemon);
+    periodic_attend(daemon);
     node_save(daemon);
-    keeping_catch_up(daemon);
     daemon->version++;
     if (daemon->changed)
         daemon->changed(daemon->observer);
@@ -96,6 +100,7 @@ void daemon_catch_up(Daemon *daemon)
 static int on_tick(sd_event_source *source, uint64_t time, void *daemon)
 {
     daemon_poke(daemon);
+    daemon_catch_up(daemon);
     return 0;
 }
 
@@ -133,9 +138,13 @@ int daemon_new(sd_event *loop, Settings *settings, Daemon **result, Error *error
     if (sd_event_add_defer(loop, &daemon->pass, run_pass, daemon) < 0 ||
         sd_event_add_time(loop, &daemon->tick, CLOCK_MONOTONIC, 0, MILLISECOND, on_tick, daemon) < 0)
         must(NULL);
-    node_start(daemon);
+    // One pass serves all the events that are ready. The tick keeps a flood of them from starving it.
+    sd_event_source_set_priority(daemon->pass, SD_EVENT_PRIORITY_IDLE);
+    node_restore(daemon);
+    discovery_start(daemon);
     report_damage(daemon);
-    jobs_start(daemon);
+    TAILQ_INIT(&daemon->jobs.active);
+    recovery_start(daemon);
     *result = daemon;
     return 0;
 }
@@ -157,6 +166,7 @@ void daemon_stop(Daemon *daemon)
     daemon->stopping = true;
     jobs_interrupt(daemon);
     keeping_retry(daemon);
+    daemon->recovery.retry_at = 0;
     daemon_poke(daemon);
 }
 
@@ -170,7 +180,7 @@ void daemon_free(Daemon *daemon)
     node_save(daemon);
     store_close(daemon->store);
     jobs_free(daemon);
-    json_decref(daemon->keeping.interrupted);
+    recovery_free(&daemon->recovery);
     node_free(daemon);
     sd_event_source_unref(daemon->pass);
     sd_event_source_unref(daemon->tick);

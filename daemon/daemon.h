@@ -10,7 +10,7 @@
 
 #include "daemon/gpus/node.h"
 #include "daemon/jobs/jobs.h"
-#include "daemon/jobs/keeping.h"
+#include "daemon/jobs/recovery.h"
 #include "daemon/settings/settings.h"
 #include "daemon/store/store.h"
 
@@ -22,7 +22,7 @@ struct Daemon {
     char *program_folder;
     Node node;
     Jobs jobs;
-    Keeping keeping;
+    Recovery recovery;
     bool stopping;
 
     uint64_t version; // grows whenever anything may have changed
@@ -46,7 +46,6 @@ void daemon_free(Daemon *daemon);
 void daemon_poke(Daemon *daemon);
 // Runs the pass now if one is due, so that whatever a caller then reads is on its way to the disk.
 void daemon_catch_up(Daemon *daemon);
-// For the children's deadlines: a monotonic clock that stands still while the host keeps the daemon from
-// running.
+// For the children's deadlines: a clock that stands still while the host keeps the daemon from running.
 Micros daemon_attended_time(Daemon *daemon);
 Moment daemon_moment(void);

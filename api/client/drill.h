@@ -14,8 +14,7 @@ typedef enum DrillResult {
     DRILL_RESULTS
 } DrillResult;
 
-// For a check as /v1/checks describes it: a list of {"fault": NAME, "inject": {...}}. The first is a data
-// fault.
+// For a check of /v1/checks: a list of {"fault": NAME, "inject": {...}}. The first is a data fault.
 json_t *drill_plan(const json_t *check, bool crash, bool hang);
 // Whether the device, as /v1/devices describes it, has the place that the fault aims at.
 bool drill_fits(const json_t *inject, const json_t *device);

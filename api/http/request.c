@@ -33,105 +33,6 @@ int request_json(Request *request, json_t **body)
     return status;
 }
 
-static bool may_go_on(const Request *request)
-{
-    if (request->api->stopping || (request->abandoned && !request->patient))
-        return true;
-    return request->condition(request) || clock_now() >= request->deadline;
-}
-
-static void wake_at(Api *api, Micros deadline)
-{
-    uint64_t due = 0;
-    sd_event_source_get_time(api->waiting_timer, &due);
-    if (sd_event_source_get_enabled(api->waiting_timer, NULL) > 0 && due <= (uint64_t)deadline)
-        return;
-    sd_event_source_set_time(api->waiting_timer, (uint64_t)deadline);
-    sd_event_source_set_enabled(api->waiting_timer, SD_EVENT_ONESHOT);
-}
-
-void request_wait(Request *request, Condition *condition, Micros deadline, Handler *then)
-{
-    request->condition = condition;
-    request->deadline = deadline;
-    if (may_go_on(request)) {
-        if (then)
-            then(request);
-        return;
-    }
-    request->then = then;
-    TAILQ_INSERT_HEAD(&request->api->waiting, request, link);
-    request->connection->waiting = true;
-    request->connection->pool->waiting++;
-    wake_at(request->api, deadline);
-}
-
-static void stop_waiting(Request *request)
-{
-    request->connection->waiting = false;
-    TAILQ_REMOVE(&request->api->waiting, request, link);
-    request->connection->pool->waiting--;
-}
-
-static void go_on(Request *request)
-{
-    stop_waiting(request);
-    if (request->then)
-        request->then(request);
-    if (!request->suspended || request->connection->waiting)
-        return;
-    request->suspended = false;
-    request->hangup = sd_event_source_disable_unref(request->hangup);
-    MHD_resume_connection(request->mhd);
-    engine_wake(request->engine);
-}
-
-void requests_review(Api *api)
-{
-    Micros earliest = INT64_MAX;
-    for (Request *request = TAILQ_FIRST(&api->waiting), *next; request; request = next) {
-        next = TAILQ_NEXT(request, link);
-        if (may_go_on(request))
-            go_on(request);
-        else
-            earliest = MIN(earliest, request->deadline);
-    }
-    if (earliest < INT64_MAX)
-        wake_at(api, earliest);
-}
-
-// libmicrohttpd does not look at a suspended connection, so it would miss a client that leaves.
-static int on_hangup(sd_event_source *source, int fd, uint32_t events, void *data)
-{
-    Request *request = data;
-    request->abandoned = true;
-    request->hangup = sd_event_source_disable_unref(request->hangup);
-    if (may_go_on(request))
-        go_on(request);
-    return 0;
-}
-
-static bool has_synced(const Request *request)
-{
-    return store_has_synced(request->daemon->store, request->sync_ticket);
-}
-
-void request_hold(Request *request)
-{
-    request->held = request->patient = true;
-    request->sync_ticket = store_sync_ticket(request->daemon->store);
-    if (!has_synced(request))
-        request_wait(request, has_synced, clock_now() + STORE_SYNC_PATIENCE, NULL);
-}
-
-void request_suspend(Request *request)
-{
-    request->suspended = true;
-    MHD_suspend_connection(request->mhd);
-    sd_event_add_io(request->daemon->loop, &request->hangup, request->connection->fd, EPOLLRDHUP, on_hangup,
-                    request);
-}
-
 static bool is_authorised(Request *request)
 {
     const Access needed = request->route->access;
@@ -251,8 +152,7 @@ enum MHD_Result request_handle(void *data, struct MHD_Connection *mhd, const cha
                              .engine = engine,
                              .mhd = mhd,
                              .connection = listeners_use(mhd)};
-        // A reply on this first call closes the connection, which is right only for a body that we will not
-        // read.
+        // A reply on this first call closes the connection: right only for a body that we will not read.
         const bool has_body = screen(request, method, url);
         return request->reply && has_body ? reply_send(request) : MHD_YES;
     }
@@ -276,7 +176,7 @@ void request_complete(void *engine, struct MHD_Connection *mhd, void **context,
         return;
     *context = NULL;
     if (request->connection->waiting)
-        stop_waiting(request);
+        request_stop_waiting(request);
     sd_event_source_disable_unref(request->hangup);
     reply_unref(request->reply);
     job_unref(request->job);

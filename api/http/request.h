@@ -54,6 +54,8 @@ void request_wait(Request *request, Condition *condition, Micros deadline, Handl
 // Waits until the failures found so far are on the disk, so that what is about to be sent reports none that a
 // crash could take back. Later ones do not count, or a stream of them would hold it for ever.
 void request_hold(Request *request);
+// Without calling `then`.
+void request_stop_waiting(Request *request);
 // Looks at those that wait.
 void requests_review(Api *api);
 // For a stream's reader that has nothing to give until its wait is over.

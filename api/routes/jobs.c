@@ -1,6 +1,7 @@
 // Reading and cancelling jobs.
 #include "api/routes/routes.h"
 #include "base/field.h"
+#include "daemon/jobs/document.h"
 #include "daemon/jobs/history.h"
 
 // Longer than a stop can take.

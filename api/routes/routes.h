@@ -6,9 +6,9 @@
 struct Route {
     const char *method, *path; // the path may hold one {id}
     Access access;
-    bool is_constant; // says nothing of the GPUs, so it never waits for the disk
     Handler *handler;
     const char *query[8]; // the parameters it takes
+    bool is_constant;     // says nothing of the GPUs, so it never waits for the disk
 };
 
 // Sets the request's route and id, or its reply.
@@ -27,7 +27,7 @@ Handler route_job_events;
 Handler route_list_devices, route_show_device, route_events, route_release, route_resume, route_clear,
     route_emulation;
 
-// What the handlers share. Those that return a negative errno or NULL have replied.
+// common.c. Those that return a negative errno or NULL have replied.
 int route_refuse(Request *request, unsigned status, const Error *error);
 int route_refuse_unread(Request *request);
 // Calls `then` once the GPUs are listed, or with 503 when that takes too long.

@@ -2,6 +2,7 @@
 // nothing: "progress" while it changes, and "done" once.
 #include "api/http/server.h"
 #include "api/routes/routes.h"
+#include "daemon/jobs/document.h"
 
 #define EVENT_GAP (200 * MILLISECOND)
 #define KEEP_ALIVE (15 * SECOND)

@@ -3,6 +3,7 @@
 
 #include "api/routes/routes.h"
 #include "base/field.h"
+#include "daemon/jobs/document.h"
 #include "daemon/jobs/history.h"
 
 #define STORE_PATIENCE (10 * SECOND)

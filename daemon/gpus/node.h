@@ -24,10 +24,8 @@ typedef struct Node {
     for (Gpu *gpu = node_next_gpu(daemon, 0); gpu; gpu = node_next_gpu(daemon, gpu->index + 1))
 // NOLINTEND(bugprone-macro-parentheses)
 
-void node_start(Daemon *daemon);
 void node_attend(Daemon *daemon);
 void node_take_settings(Daemon *daemon);
-void node_save(Daemon *daemon);
 bool node_has_children(const Daemon *daemon);
 void node_free(Daemon *daemon);
 
@@ -40,11 +38,15 @@ int node_find_gpu(const Daemon *daemon, const json_t *name, Gpu **found, Error *
 Gpu *node_known_gpu(const Daemon *daemon, const char *uuid);
 // The GPU with this identity's UUID, made if it is new.
 Gpu *node_adopt(Daemon *daemon, const json_t *identity);
+// From a document that gpu_save made. It has no slot yet.
+Gpu *node_add_known(Daemon *daemon, const json_t *saved);
 // Gives it `index`, or with NO_SLOT the one after the last in use.
 void node_give_slot(Gpu *gpu, int index);
 void node_retire(Gpu *gpu, const char *why);
 
-// Adds to the history and the log, and has it synced to disk together with the state. `gpu` is NULL for the
-// node.
+// node_store.c
+void node_restore(Daemon *daemon);
+void node_save(Daemon *daemon);
+// Adds to the history and the log, synced to disk together with the state. `gpu` is NULL for the node.
 void node_record(Daemon *daemon, Gpu *gpu, const char *type, const char *format, ...) PRINTF_LIKE(4, 5);
 void node_record_finding(Daemon *daemon, Gpu *gpu, const char *what, const json_t *finding);

@@ -3,8 +3,7 @@
 
 #include "daemon/gpus/gpu.h"
 
-// Cancels its running jobs and ends our processes on it. `duration` 0 is until it is resumed or the node
-// reboots.
+// Cancels its running jobs and ends our processes on it. `duration` 0 is until a resume or a reboot.
 void operator_release(Gpu *gpu, Micros duration);
 void operator_resume(Gpu *gpu);
 // Clears the findings of `code`, or all with NULL, and returns how many. `gpu` NULL is the node's own.

@@ -1,5 +1,4 @@
-// The daemon's side of a GPU's sensor: keeps the process up, asks at the right pace, and holds what it last
-// said.
+// The daemon's side of a GPU's sensor: keeps it up, asks at the right pace, and holds what it last said.
 #pragma once
 
 #include "daemon/gpus/child.h"

@@ -17,6 +17,5 @@ typedef struct Ours {
 // A process that was ours at either end of a question is ours in the answer.
 Ours tenants_merge_ours(Ours asked, Ours answered);
 
-// `processes` is the sensor's list, or NULL. Returns a description of the tenant for the caller to free, or
-// NULL.
+// `processes` is the sensor's list, or NULL. Returns the tenant in words, for the caller to free, or NULL.
 char *tenants_find(const json_t *processes, const json_t *readings, Ours ours);

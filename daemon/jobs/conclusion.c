@@ -1,6 +1,7 @@
 #include "daemon/jobs/conclusion.h"
 
 #include "daemon/daemon.h"
+#include "daemon/jobs/document.h"
 #include "daemon/jobs/queue.h"
 #include "daemon/jobs/speed.h"
 #include "daemon/jobs/step.h"

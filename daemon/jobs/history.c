@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "daemon/daemon.h"
+#include "daemon/jobs/document.h"
 
 // A page ends early rather than hold up the loop.
 #define LARGEST_PAGE (2 * MIB)
@@ -21,7 +22,7 @@ int history_find(Daemon *daemon, const char *id, char **text)
         *text = job_text(job);
         return 0;
     }
-    JSON_EACH (entry, daemon->keeping.interrupted) {
+    JSON_EACH (entry, daemon->recovery.interrupted) {
         if (strcasecmp(json_get_text(json_array_get(entry, 1), "id"), id) == 0) {
             *text = json_print(json_array_get(entry, 1));
             return 0;
@@ -49,7 +50,7 @@ static void judge_unstored(Daemon *daemon, JobFilter *filter)
         if (document)
             judge(filter, job->seq, document);
     }
-    JSON_EACH (entry, daemon->keeping.interrupted)
+    JSON_EACH (entry, daemon->recovery.interrupted)
         judge(filter, row_integer(entry, 0), json_array_get(entry, 1));
 }
 

@@ -109,11 +109,8 @@ void job_unref(Job *job);
 bool job_has_ended(const Job *job);
 // Neither a drill nor the caller's own code says anything of a GPU's health.
 bool job_counts_for_health(const Job *job, size_t step);
+// When its first task leaves the queue.
+void job_start(Job *job);
 // Ends it as soon as its GPUs have let go; what has not run is skipped for `reason`. The first stop stands.
 void job_stop(Job *job, JobState end_state, const char *reason, const char *message);
 void stop_set(Stop *stop, const char *reason, const char *message);
-
-// As the API gives it; and as text, for the caller to free.
-json_t *job_document(const Job *job);
-NEVER_NULL char *job_text(const Job *job);
-json_t *task_document(const Task *task);

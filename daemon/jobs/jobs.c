@@ -7,24 +7,19 @@
 
 #include "daemon/daemon.h"
 #include "daemon/jobs/conclusion.h"
+#include "daemon/jobs/document.h"
 #include "daemon/jobs/keeping.h"
 #include "daemon/jobs/queue.h"
 #include "daemon/log.h"
 
 const double duration_bucket_bounds[DURATION_BUCKETS] = {0.0025, 0.01, 0.1, 0.5, 1, 2.5, 10, 100, 1000};
 
-void jobs_start(Daemon *daemon)
-{
-    TAILQ_INIT(&daemon->jobs.active);
-    keeping_recover(daemon);
-}
-
 bool jobs_are_open(const Daemon *daemon)
 {
-    return daemon->node.discovery.settled && !daemon->jobs.to_requeue;
+    return daemon->node.discovery.settled && !daemon->recovery.to_requeue;
 }
 
-static uint64_t random_seed(void)
+uint64_t jobs_random_seed(void)
 {
     uint64_t seed = 0;
     return getrandom(&seed, sizeof seed, GRND_INSECURE) < 0 ? (uint64_t)clock_wall() : seed;
@@ -55,7 +50,7 @@ int jobs_prepare(Daemon *daemon, json_t *body, Job **job, Error *error)
     CLEANUP(request_dispose) JobRequest request = {0};
     Gpu *gpus[MAX_GPUS];
     size_t count = 0;
-    TRY(request_read(body, daemon->settings->suites, random_seed(), &request, error));
+    TRY(request_read(body, daemon->settings->suites, jobs_random_seed(), &request, error));
     TRY(choose_gpus(daemon, request.devices, gpus, &count, error));
     *job = job_new(daemon, &request, gpus, count);
     (*job)->body = json_is_object(body) ? json_incref(body) : json_object();
@@ -102,25 +97,10 @@ static void admit(Job *job)
         queue_add(task);
 }
 
-void jobs_requeue(Job *job)
+void jobs_enqueue(Job *job)
 {
     activate(job);
     admit(job);
-}
-
-Job *jobs_make_probe(Gpu *gpu)
-{
-    JobRequest request;
-    Error error;
-    if (request_read(NULL, gpu->daemon->settings->suites, random_seed(), &request, &error) < 0)
-        must(NULL);
-    request.timeout =
-        MAX(request.timeout, 3 * (gpu->daemon->settings->driver_timeout + gpu->daemon->settings->hang_timeout));
-    Job *job = job_new(gpu->daemon, &request, &gpu, 1);
-    job->periodic = job->admitted = true;
-    activate(job);
-    job->references--;
-    return job;
 }
 
 Job *jobs_find(const Daemon *daemon, const char *id)
@@ -139,18 +119,6 @@ Job *jobs_find_by_key(const Daemon *daemon, const char *idempotency_key)
         if (streq(job->idempotency_key, idempotency_key))
             return job;
     return NULL;
-}
-
-void jobs_note_start(Job *job)
-{
-    if (job->state != JOB_QUEUED)
-        return;
-    job->state = JOB_RUNNING;
-    job->started = clock_now();
-    job->started_wall = clock_wall();
-    job->unsaved = true;
-    job->save_due = 0;
-    daemon_poke(job->daemon);
 }
 
 static void count(const Job *job)
@@ -191,14 +159,12 @@ static void finish(Job *job)
     keeping_save(job);
 }
 
-void jobs_note_task_done(Job *job)
+static bool are_all_done(const Job *job)
 {
-    daemon_poke(job->daemon);
     FOR_EACH_TASK (task, job)
         if (task->state != TASK_DONE)
-            return;
-    if (conclusion_reach(job))
-        finish(job);
+            return false;
+    return true;
 }
 
 static void attend(Job *job)
@@ -212,23 +178,14 @@ static void attend(Job *job)
             xasprintf("the job's timeout_s of %g ran out", micros_to_seconds(job->request.timeout));
         job_stop(job, JOB_DONE, "timeout", message);
     }
-    bool withdrawn = job->task_count == 0;
-    FOR_EACH_TASK (task, job) {
-        if (!job->stop.reason)
-            break;
-        if (task->state == TASK_WAITING) {
-            queue_withdraw(task);
-            withdrawn = true;
-        }
-    }
-    if (withdrawn)
-        jobs_note_task_done(job);
+    if (job->stop.reason)
+        queue_withdraw(job);
+    if (are_all_done(job) && conclusion_reach(job))
+        finish(job);
 }
 
 void jobs_attend(Daemon *daemon)
 {
-    if (daemon->jobs.to_requeue && daemon->node.discovery.settled)
-        keeping_requeue(daemon);
     for (Job *job = TAILQ_FIRST(&daemon->jobs.active), *next; job; job = next) {
         next = TAILQ_NEXT(job, link);
         attend(job);
@@ -264,5 +221,4 @@ void jobs_free(Daemon *daemon)
     }
     while (!TAILQ_EMPTY(&daemon->jobs.active))
         deactivate(TAILQ_FIRST(&daemon->jobs.active));
-    json_decref(daemon->jobs.to_requeue);
 }

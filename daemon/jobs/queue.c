@@ -42,11 +42,15 @@ void queue_add(Task *task)
     daemon_poke(task->gpu->daemon);
 }
 
-void queue_withdraw(Task *task)
+void queue_withdraw(Job *job)
 {
-    TAILQ_REMOVE(&task->gpu->waiting, task, link);
-    step_skip_pending(task, task->stop.reason, task->stop.message);
-    task_enter(task, TASK_DONE);
+    FOR_EACH_TASK (task, job) {
+        if (task->state != TASK_WAITING)
+            continue;
+        TAILQ_REMOVE(&task->gpu->waiting, task, link);
+        step_skip_pending(task, task->stop.reason, task->stop.message);
+        task_enter(task, TASK_DONE);
+    }
 }
 
 static void advance(Task **seat)
@@ -61,7 +65,7 @@ static void advance(Task **seat)
     if (task->state == TASK_DONE) {
         *seat = NULL;
         task->gpu->has_had_task = true;
-        jobs_note_task_done(task->job);
+        daemon_poke(task->gpu->daemon);
     }
 }
 
@@ -69,7 +73,7 @@ static void begin(Task *task, Task **seat)
 {
     TAILQ_REMOVE(&task->gpu->waiting, task, link);
     *seat = task;
-    jobs_note_start(task->job);
+    job_start(task->job);
     task_enter(task, TASK_SCREENING);
     advance(seat);
 }
@@ -144,50 +148,38 @@ static void fill_seats(Gpu *gpu)
     }
 }
 
-static void advance_seats(Gpu *gpu)
-{
-    advance(&gpu->guest);
-    advance(&gpu->task);
-    if (!gpu->task) {
-        gpu->task = gpu->guest;
-        gpu->guest = NULL;
-    }
-}
-
-// The probe also brings the persistent context back, after a crash or once a tenant has left.
-static bool probe_is_due(const Gpu *gpu)
-{
-    const Child *runner = &gpu->runner.child;
-    if (gpu->task || !gpu_is_attached(gpu) || !sensor_fresh_readings(gpu) || gpu_why_unprobed(gpu))
-        return false;
-    if (!runner->open && !child_can_start(runner))
-        return false;
-    const Micros now = clock_now();
-    return now >= gpu->next_probe ||
-           (!runner->open && gpu_keeps_context(gpu) && now >= gpu->last_probe + SECOND);
-}
-
-static void probe(Gpu *gpu)
-{
-    gpu->last_probe = clock_now();
-    gpu->next_probe = gpu->last_probe + gpu->daemon->settings->probe_interval;
-    Task *task = jobs_make_probe(gpu)->tasks;
-    queue_add(task);
-    begin(task, &gpu->task);
-}
-
-void queue_attend(Daemon *daemon)
+void queue_advance(Daemon *daemon)
 {
     for (size_t i = 0; i < daemon->node.known_count; i++) {
         Gpu *gpu = daemon->node.known[i];
-        advance_seats(gpu);
+        advance(&gpu->guest);
+        advance(&gpu->task);
+        if (!gpu->task) {
+            gpu->task = gpu->guest;
+            gpu->guest = NULL;
+        }
+    }
+}
+
+void queue_begin_now(Task *task)
+{
+    begin(task, &task->gpu->task);
+}
+
+static bool needs_context(const Gpu *gpu)
+{
+    const bool more_to_come = gpu->task && gpu->task->state < TASK_GATHERING;
+    return gpu_keeps_context(gpu) || more_to_come || task_needs_runner(gpu->task) ||
+           task_needs_runner(gpu->guest);
+}
+
+void queue_fill(Daemon *daemon)
+{
+    for (size_t i = 0; i < daemon->node.known_count; i++) {
+        Gpu *gpu = daemon->node.known[i];
         if (!daemon->stopping)
             fill_seats(gpu);
-        if (probe_is_due(gpu))
-            probe(gpu);
-        const bool more_to_come = gpu->task && gpu->task->state < TASK_GATHERING;
-        if (!gpu_keeps_context(gpu) && !more_to_come && !task_needs_runner(gpu->task) &&
-            !task_needs_runner(gpu->guest))
+        if (!needs_context(gpu))
             runner_link_kill(&gpu->runner);
     }
 }

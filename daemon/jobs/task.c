@@ -139,8 +139,7 @@ static void screen(Task *task)
     task_enter(task, TASK_READY);
 }
 
-// Whether `runner` is ready for these tasks. It is started if need be, and if that fails their steps are
-// skipped.
+// Whether `runner` is ready for these tasks. It is started if need be; if that fails, they are skipped.
 static bool have_runner(RunnerLink *runner, Task *const *tasks, size_t count)
 {
     if (runner_is_ready(runner))

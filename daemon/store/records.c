@@ -53,9 +53,9 @@ void records_add_pruning(json_t *statements, int jobs, int days, Micros wall)
 {
     static const char sql[] =
         "DELETE FROM jobs WHERE seq IN (SELECT seq FROM jobs INDEXED BY jobs_in_brief"
-        " WHERE failure = ?1 AND state NOT IN ('queued', 'running') AND (created < ?3 OR seq <= "
-        "  (SELECT seq FROM jobs INDEXED BY jobs_in_brief WHERE failure = ?1 ORDER BY seq DESC LIMIT 1 OFFSET "
-        "?2)))";
+        " WHERE failure = ?1 AND state NOT IN ('queued', 'running') AND (created < ?3 OR seq <="
+        "  (SELECT seq FROM jobs INDEXED BY jobs_in_brief WHERE failure = ?1"
+        "   ORDER BY seq DESC LIMIT 1 OFFSET ?2)))";
     add(statements, json_pack("[siiI]", sql, false, jobs, (json_int_t)(wall - days * DAY)));
     add(statements, json_pack("[siiI]", sql, true, jobs, (json_int_t)(wall - days * DAY * FAILURE_AGE_FACTOR)));
 }

@@ -149,9 +149,8 @@ static int run_p2p(Run *runs, size_t count)
     if (count == 1)
         return run_skip(runs, "unsupported", "the job has only one GPU");
     AUTO_FREE Peer *peers = xcalloc(count, sizeof *peers);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++)
         peers[i] = open_peer(&runs[i]);
-    }
     return test_pairs(peers, count, count);
 }
 

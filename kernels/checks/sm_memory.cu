@@ -1,7 +1,6 @@
 #include "kernels/sm/block.h"
 
-// 256 threads of 255 registers take the whole register file. The kernel works with the ones that it does not
-// fill.
+// 256 threads of 255 registers take the whole register file. The kernel works in those it does not fill.
 enum { REGISTER_THREADS = 256, HELD_REGISTERS = 224 };
 // Shared memory and the caches are read up and then down.
 enum { READS_PER_STEP = 2, WORDS_PER_ACCESS = 4 };
@@ -144,8 +143,7 @@ DEVICE_FUNCTION uint32_t read_pattern(Thread thread, const SmArgs *args, Stretch
     return right;
 }
 
-// The way up fills a cache. The way down meets the newest lines first, so it hits all that the cache could
-// hold.
+// The way up fills a cache. The way down meets the newest lines first, so it hits all that the cache holds.
 DEVICE_FUNCTION void test_stretch(const SmArgs *args, Stretch stretch)
 {
     const Thread thread = thread_self();

@@ -7,8 +7,7 @@
 
 #include "kernels/device/kernel.h"
 
-// The host's loops over a large buffer stop this often, to show that the runner is alive and to let it be
-// stopped.
+// The host's loops over a large buffer pause this often, to show that they are alive and to be stopped.
 #define PAUSE_EVERY MIB
 
 static int pause_at(Run *run, uint64_t index)

@@ -122,8 +122,7 @@ DEVICE_FUNCTION uint64_t draw(uint64_t seed, uint64_t index)
     return mix64(mix64(seed) + (index + 1) * 0x9e3779b97f4a7c15ULL);
 }
 
-// Adds to a counter that threads share, and returns what it held. The emulated device runs one thread at a
-// time.
+// Adds to a counter that threads share, and returns what it held. Emulated threads run one at a time.
 DEVICE_FUNCTION uint64_t count_up(uint64_t *counter, uint64_t amount)
 {
 #ifdef __CUDACC__

@@ -26,8 +26,8 @@ bool fault_in_data(const Run *run);
 uint64_t fault_place(const Run *run, uint64_t count);
 // Queues the data fault on one value of `bytes` (2, 4 or 8) in device memory, after the work that wrote it.
 // `before` is what it held before that work, which is what a lost write leaves; for an alias, it is what is
-// written to the other address. The caller picks a value that
-// the fault changes, and names it with report_planted.
+// written to the other address. The caller picks a value that the fault changes, and names it with
+// report_planted.
 void fault_plant(Run *run, void *value, unsigned bytes, uint64_t before);
 // In a slow drill, queues a delay: call it between the marks that time the work.
 void fault_slow(Run *run, double seconds);

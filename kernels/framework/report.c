@@ -112,8 +112,7 @@ void report_crash(Report *report, const char *cause)
     report_skip(report, "unavailable", cause);
 }
 
-// A count that falls short shows no wrong value, and may be our own fault: it is no pass, and no failure
-// either.
+// A count that falls short shows no wrong value, and may be our own fault: neither a pass nor a failure.
 void report_end(Report *report)
 {
     if (report->compared > 0 && report->compared == report->expected)

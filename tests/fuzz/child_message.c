@@ -4,6 +4,7 @@
 #include "api/metrics.h"
 #include "daemon/daemon.h"
 #include "daemon/gpus/status.h"
+#include "daemon/jobs/document.h"
 #include "tests/fuzz/mutator.h"
 
 enum { MAX_JOBS = 4 };
@@ -41,7 +42,7 @@ static void submit(Daemon *daemon, const char *text, size_t length, Job **job)
     AUTO_JSON body = NULL;
     Error error;
     if (json_parse(text, length, &body, &error) == 0 && jobs_prepare(daemon, body, job, &error) == 0)
-        jobs_requeue(*job);
+        jobs_enqueue(*job);
 }
 
 static void require_document(json_t *document)

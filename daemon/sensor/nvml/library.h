@@ -1,5 +1,4 @@
-// NVML, loaded at run time. Each function is looked up as it is called, since drivers differ in which they
-// have.
+// NVML, loaded at run time. Each function is looked up as it is called, since not every driver has it.
 #pragma once
 
 #define NVML_NO_UNVERSIONED_FUNC_DEFS

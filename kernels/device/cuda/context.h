@@ -31,4 +31,5 @@ typedef struct Cuda {
 // Makes the device's context this thread's, since a runner may hold several.
 Cuda *cuda_enter(Device *device);
 
+extern const DeviceOps cuda_ops;
 extern const struct CodeOps cuda_code_ops;

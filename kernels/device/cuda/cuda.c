@@ -1,16 +1,12 @@
 // A real GPU, through the driver API, in the primary context and one stream.
 #include <linux/mempolicy.h>
 #include <nvtx3/nvToolsExt.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
 #include <sys/syscall.h>
-#include <systemd/sd-id128.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "kernels/device/cuda/context.h"
-#include "kernels/device/link.h"
 
 // Short waits spin, since waking up costs more than a probe's kernels. Long ones leave the core to others.
 #define SPIN_FOR (4 * MILLISECOND)
@@ -202,7 +198,7 @@ static void cuda_close(Device *device)
     free(cuda);
 }
 
-static const DeviceOps cuda_ops = {
+const DeviceOps cuda_ops = {
     .allocate = cuda_allocate,
     .free = cuda_free,
     .free_bytes = cuda_free_bytes,
@@ -222,82 +218,3 @@ static const DeviceOps cuda_ops = {
     .close = cuda_close,
     .code = &cuda_code_ops,
 };
-
-// CUDA's ordinals need not match anyone else's, so a GPU is found by its UUID alone.
-static void find_gpu(Cuda *cuda, const char *uuid)
-{
-    Device *device = &cuda->device;
-    int count = 0;
-    CU(device, cuDeviceGetCount, &count);
-    for (int i = 0; i < count; i++) {
-        sd_id128_t id;
-        if (!CU(device, cuDeviceGet, &cuda->handle, i) ||
-            !CU(device, cuDeviceGetUuid, (CUuuid *)&id, cuda->handle))
-            return;
-        snprintf(device->info.uuid, sizeof device->info.uuid, "GPU-" SD_ID128_UUID_FORMAT_STR,
-                 SD_ID128_FORMAT_VAL(id));
-        if (strcasecmp(device->info.uuid, uuid) == 0)
-            return;
-    }
-    device_fail(device, -ENODEV, "CUDA does not list %s", uuid);
-}
-
-static uint32_t attribute(Cuda *cuda, CUdevice_attribute which)
-{
-    int value = 0;
-    CU(&cuda->device, cuDeviceGetAttribute, &value, which, cuda->handle);
-    return (uint32_t)value;
-}
-
-static void describe(Cuda *cuda)
-{
-    Device *device = &cuda->device;
-    DeviceInfo *info = &device->info;
-    CU(device, cuDeviceGetName, info->name, sizeof info->name, cuda->handle);
-    CU(device, cuDeviceGetPCIBusId, info->pci_bus_id, sizeof info->pci_bus_id, cuda->handle);
-    CU(device, cuDeviceTotalMem, &info->memory_bytes, cuda->handle);
-    info->architecture = (int)(10 * attribute(cuda, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-                               attribute(cuda, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
-    info->numa_node = link_numa_node(PCI_DEVICES, info->pci_bus_id);
-    info->sm_count = attribute(cuda, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
-    info->threads_per_sm = attribute(cuda, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
-    info->registers_per_sm = attribute(cuda, CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR);
-    info->shared_bytes_per_sm = attribute(cuda, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR);
-    info->shared_bytes_per_block = attribute(cuda, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
-    info->l2_bytes = attribute(cuda, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
-    info->sm_clock_hz = 1e3 * attribute(cuda, CU_DEVICE_ATTRIBUTE_CLOCK_RATE);
-    // Two transfers a clock.
-    info->memory_bytes_per_s = 2e3 * attribute(cuda, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *
-                               attribute(cuda, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;
-}
-
-static void make_lean_context(Cuda *cuda)
-{
-    Device *device = &cuda->device;
-    if (!CU(device, cuDevicePrimaryCtxRetain, &cuda->context, cuda->handle))
-        return;
-    cuda_trim(device);
-    CU(device, cuCtxSetLimit, CU_LIMIT_MALLOC_HEAP_SIZE, 0);
-    CU(device, cuCtxSetLimit, CU_LIMIT_PRINTF_FIFO_SIZE, 0);
-    CU(device, cuStreamCreate, &cuda->stream, CU_STREAM_NON_BLOCKING);
-}
-
-int device_open_cuda(const char *uuid, Device **device, Error *error)
-{
-    TRY(driver_load(error));
-    Cuda *cuda = xcalloc(1, sizeof *cuda);
-    cuda->device.ops = &cuda_ops;
-    find_gpu(cuda, uuid);
-    if (cuda->device.status == 0)
-        describe(cuda);
-    if (cuda->device.status == 0)
-        make_lean_context(cuda);
-    const int status = cuda->device.status;
-    if (status < 0) {
-        *error = cuda->device.error;
-        cuda_close(&cuda->device);
-        return status;
-    }
-    *device = &cuda->device;
-    return 0;
-}

@@ -35,8 +35,7 @@ int driver_load(Error *error)
     return 0;
 }
 
-// Only errors that the GPU itself raises while it works count as faults. The rest are the environment's or
-// ours.
+// Only errors that the GPU itself raises while it works are faults. The rest are the environment's or ours.
 static int classify(CUresult result)
 {
     switch (result) {

@@ -1,0 +1,130 @@
+// What the handlers share.
+#include "api/http/server.h"
+#include "api/routes/routes.h"
+#include "base/field.h"
+#include "daemon/jobs/history.h"
+
+#define LONGEST_WAIT_S 604800
+#define START_PATIENCE (20 * SECOND)
+enum { DEFAULT_PAGE = 50, LARGEST_PAGE = 500 };
+
+int route_refuse_unread(Request *request)
+{
+    reply_problem(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the store cannot be read");
+    return -EIO;
+}
+
+int route_refuse(Request *request, unsigned status, const Error *error)
+{
+    reply_problem(request, status, "%s", error->text);
+    return -EINVAL;
+}
+
+static bool is_open(const Request *request)
+{
+    return jobs_are_open(request->daemon);
+}
+
+static void go_on_if_open(Request *request)
+{
+    if (request->daemon->stopping)
+        reply_problem(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the daemon is stopping");
+    else if (!is_open(request))
+        reply_problem(request, MHD_HTTP_SERVICE_UNAVAILABLE, "the driver has not listed its GPUs yet");
+    else
+        request->afterwards(request);
+}
+
+void route_when_open(Request *request, Handler *then)
+{
+    request->afterwards = then;
+    if (is_open(request) || route_has_room_to_wait(request) == 0)
+        request_wait(request, is_open, clock_now() + START_PATIENCE, go_on_if_open);
+}
+
+int route_read_wait(Request *request)
+{
+    AUTO_JSON given = request_query(request, "wait");
+    double seconds = 0;
+    Error error;
+    if (field_number("wait", given, 0, LONGEST_WAIT_S, &seconds, &error) < 0)
+        return route_refuse(request, MHD_HTTP_BAD_REQUEST, &error);
+    request->until = seconds > 0 ? clock_now() + micros_from_seconds(seconds) : 0;
+    return seconds > 0 ? route_has_room_to_wait(request) : 0;
+}
+
+int route_has_room_to_wait(Request *request)
+{
+    const Pool *pool = request->connection->pool;
+    if (pool->waiting < pool->limit / 2)
+        return 0;
+    reply_problem(request, MHD_HTTP_TOO_MANY_REQUESTS, "%zu requests are waiting already; ask without waiting",
+                  pool->waiting);
+    return -EAGAIN;
+}
+
+int route_read_device(Request *request, char **uuid)
+{
+    AUTO_JSON name = request_query(request, "device");
+    if (!name)
+        return 0;
+    Gpu *gpu = node_known_gpu(request->daemon, json_string_value(name));
+    Error error;
+    if (!gpu && node_find_gpu(request->daemon, name, &gpu, &error) < 0)
+        return route_refuse(request, MHD_HTTP_BAD_REQUEST, &error);
+    *uuid = xstrdup(gpu->uuid);
+    return 0;
+}
+
+int route_read_page(Request *request, int *limit, int64_t *before)
+{
+    AUTO_JSON given_limit = request_query(request, "limit");
+    AUTO_JSON given_cursor = request_query(request, "cursor");
+    uint64_t count = DEFAULT_PAGE, cursor = INT64_MAX;
+    Error error;
+    if (field_integer("limit", given_limit, 1, LARGEST_PAGE, &count, &error) < 0 ||
+        field_integer("cursor", given_cursor, 0, INT64_MAX, &cursor, &error) < 0)
+        return route_refuse(request, MHD_HTTP_BAD_REQUEST, &error);
+    *limit = (int)count;
+    *before = (int64_t)cursor;
+    return 0;
+}
+
+static bool is_preflight(const Job *job, const char *stored)
+{
+    AUTO_JSON document = job ? NULL : json_loads(stored, 0, NULL);
+    return job ? job->preflight : json_get_flag(document, "preflight");
+}
+
+int route_find_job(Request *request, char **stored)
+{
+    Job *job = jobs_find(request->daemon, request->id);
+    AUTO_FREE char *text = NULL;
+    if (!job && history_find(request->daemon, request->id, &text) == -EIO)
+        return route_refuse_unread(request);
+    if ((!job && !text) || (request->access == ACCESS_PREFLIGHT && !is_preflight(job, text))) {
+        reply_problem(request, MHD_HTTP_NOT_FOUND, "there is no job \"%.80s\"", request->id);
+        return -ENOENT;
+    }
+    request->job = job ? job_ref(job) : NULL;
+    *stored = job ? NULL : xstrdup(text);
+    return 0;
+}
+
+static bool is_settled(const Request *request)
+{
+    return request->job->settled || request->job->refusal;
+}
+
+// An end is not told while it is on its way to the store, since a crash would take it back.
+static void let_end_settle(Request *request)
+{
+    request_wait(request, is_settled, job_has_ended(request->job) ? clock_now() + STORE_SYNC_PATIENCE : 0,
+                 request->afterwards);
+}
+
+void route_wait_for_job(Request *request, Micros deadline, Handler *then)
+{
+    request->afterwards = then;
+    request_wait(request, is_settled, deadline, let_end_settle);
+}
