@@ -37,6 +37,8 @@ static void place(Daemon *daemon, const json_t *identities, const json_t *identi
     if (gpu->missing)
         child_trust(&gpu->sensor.child);
     gpu->missing = false;
+    gpu->unsaved |= gpu->seen_on_bus != pci_has_device(PCI_DEVICES, gpu->pci_bus_id);
+    gpu->seen_on_bus = pci_has_device(PCI_DEVICES, gpu->pci_bus_id);
 }
 
 static void miss(Gpu *gpu)
@@ -50,6 +52,16 @@ static void miss(Gpu *gpu)
     gpu->missing = true;
     health_raise(gpu->health, daemon_moment(), "gpu_missing", NULL, NULL, "the GPU at %s is gone",
                  gpu->pci_bus_id);
+}
+
+// The driver does not start without a GPU, so it cannot tell of the last one's loss.
+static void miss_all_if_gone(Daemon *daemon)
+{
+    if (!pci_lacks_gpus(PCI_DEVICES))
+        return;
+    for (size_t i = 0; i < daemon->node.known_count; i++)
+        if (daemon->node.known[i]->seen_on_bus && !daemon->node.known[i]->retired)
+            miss(daemon->node.known[i]);
 }
 
 // Returns whether the node is whole.
@@ -97,6 +109,7 @@ static bool on_message(void *owner, const char *type, const json_t *message)
     const json_t *identities = json_object_get(message, "devices");
     const char *why = json_get_text(message, "message");
     if (streq(type, "unavailable") && why) {
+        miss_all_if_gone(daemon);
         conclude(daemon, why, true);
         return true;
     }

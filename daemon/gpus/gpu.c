@@ -29,6 +29,7 @@ Gpu *gpu_new(Daemon *daemon, const json_t *saved)
         .uuid = xstrdup(json_get_text(identity, "uuid")),
         .index = same_boot ? (int)json_get_integer(saved, "index") : NO_SLOT,
         .retired = json_get_flag(saved, "retired"),
+        .seen_on_bus = json_get_flag(saved, "seen_on_bus"),
         .emulated = daemon->settings->emulate > 0,
         .released = same_boot && json_get_flag(saved, "released"),
         .released_until = same_boot ? json_get_integer(saved, "released_until") : 0,
@@ -49,10 +50,11 @@ Gpu *gpu_new(Daemon *daemon, const json_t *saved)
 
 json_t *gpu_save(const Gpu *gpu)
 {
-    return json_pack("{sO sb ss si sb sb sI so sO}", "identity", gpu->identity, "emulated", gpu->emulated,
-                     "boot_id", gpu->daemon->boot_id, "index", gpu->index, "retired", gpu->retired, "released",
-                     gpu->released, "released_until", (json_int_t)gpu->released_until, "health",
-                     health_save(gpu->health), "rates", gpu->rate_history);
+    return json_pack("{sO sb sb ss si sb sb sI so sO}", "identity", gpu->identity, "seen_on_bus",
+                     gpu->seen_on_bus, "emulated", gpu->emulated, "boot_id", gpu->daemon->boot_id, "index",
+                     gpu->index, "retired", gpu->retired, "released", gpu->released, "released_until",
+                     (json_int_t)gpu->released_until, "health", health_save(gpu->health), "rates",
+                     gpu->rate_history);
 }
 
 void gpu_free(Gpu *gpu)

@@ -19,6 +19,7 @@ struct Gpu {
     int index;        // or NO_SLOT: not seen in this boot yet, or retired
     bool retired;     // replaced or removed; its findings are kept in case it comes back
     bool emulated, missing;
+    bool seen_on_bus; // a container or a sandbox may not show the bus
     bool released;
     Micros released_until; // 0: until it is resumed
     json_t *condition;     // an emulated device's
@@ -29,7 +30,7 @@ struct Gpu {
     Micros verified_at, checked_wall; // the last verified work
     Micros excused_at;                // the last time that fresh readings were enough
     json_t *last_checks;              // {CHECK: {result, at}}
-    json_t *last_rates;               // {CHECK: rates}, from runs that had the GPU to themselves
+    json_t *last_rates;               // {CHECK: rates}, from runs that compare across a fleet
     json_t *rate_history;             // see jobs/speed.h
     bool unsaved;
 

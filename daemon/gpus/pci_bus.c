@@ -14,16 +14,40 @@ bool pci_has_other_driver(const char *folder, const char *address)
     return driver && !streq(strrchr(driver, '/'), "/nvidia");
 }
 
-int pci_count_gpus(const char *folder)
+bool pci_has_device(const char *folder, const char *address)
 {
+    return pci_number(folder, address, "vendor") >= 0;
+}
+
+typedef struct Census {
+    int devices, gpus, gpus_of_others;
+} Census;
+
+static Census take_census(const char *folder)
+{
+    Census census = {0};
     DIR *devices = opendir(folder);
     if (!devices)
-        return 0;
-    int count = 0;
-    for (const struct dirent *entry; (entry = readdir(devices));)
-        count += pci_number(folder, entry->d_name, "vendor") == NVIDIA &&
-                 (long)pci_number(folder, entry->d_name, "class") >> 16 == DISPLAY_CLASS &&
-                 !pci_has_other_driver(folder, entry->d_name);
+        return census;
+    for (const struct dirent *entry; (entry = readdir(devices));) {
+        const bool gpu = pci_number(folder, entry->d_name, "vendor") == NVIDIA &&
+                         (long)pci_number(folder, entry->d_name, "class") >> 16 == DISPLAY_CLASS;
+        census.devices += pci_has_device(folder, entry->d_name);
+        census.gpus += gpu;
+        census.gpus_of_others += gpu && pci_has_other_driver(folder, entry->d_name);
+    }
     closedir(devices);
-    return count;
+    return census;
+}
+
+int pci_count_gpus(const char *folder)
+{
+    const Census census = take_census(folder);
+    return census.gpus - census.gpus_of_others;
+}
+
+bool pci_lacks_gpus(const char *folder)
+{
+    const Census census = take_census(folder);
+    return census.devices > 0 && census.gpus == 0;
 }

@@ -107,7 +107,7 @@ static void settle_speed(Task *task, size_t step, Severity severity, const char 
 {
     const char *check = task->job->request.plan[step].check->name;
     const bool real = job_counts_for_health(task->job, step);
-    if (real && judged_rates(task, step))
+    if (real && judged_rates(task, step) && !task->job->request.plan[step].ad_hoc)
         json_object_set_new(task->gpu->last_rates, check, json_deep_copy(judged_rates(task, step)));
     if (severity == SEVERITY_NONE && real && judged_rates(task, step) && !gpu_is_hung(task->gpu)) {
         health_check_passed(task->gpu->health, check, task->job->id, true);

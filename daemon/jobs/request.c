@@ -67,6 +67,7 @@ static int read_plan(const json_t *body, const json_t *suites, JobRequest *reque
     JSON_EACH (entry, entries) {
         PlannedCheck *planned = &request->plan[request->count];
         TRY(read_entry(entry, request->count, planned, error));
+        planned->ad_hoc = !request->suite && json_object_size(json_object_get(entry, "params")) > 0;
         request->count++;
         request->intrusive |= planned->intrusive;
         request->together |= planned->check->together || planned->check->run_group;

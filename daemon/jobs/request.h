@@ -13,6 +13,7 @@ typedef struct PlannedCheck {
     const Check *check;
     json_t *params;
     bool intrusive;
+    bool ad_hoc; // the caller gave it parameters, outside a suite
 } PlannedCheck;
 
 typedef struct JobRequest {

@@ -24,8 +24,7 @@ static void leave_if_failed(int status, const Error *error)
 {
     if (status >= 0)
         return;
-    tell(json_pack("{ss ss so}", "type", "unavailable", "reason", status == -ENXIO ? "lost" : "no_driver",
-                   "message", json_text(error->text)));
+    tell(json_pack("{ss so}", "type", "unavailable", "message", json_text(error->text)));
     _exit(EXIT_FAILURE);
 }
 

@@ -2,10 +2,9 @@
 //
 // `gpuvet-sensor list SECONDS` says one of these and exits:
 //   devices      devices: [identity] in PCI order, as nvidia-smi numbers them. A GPU that the driver has but
-//                that does not answer in time is left out, and `unanswered` counts them.
-//   unavailable  reason ("no_driver": absent, unloaded or mismatched; "lost": the GPU is gone), message
-// An identity has uuid, name, pci_bus_id (0000:3b:00.0, lower case) and, where known, minor, serial, vbios,
-// driver.
+//                that does not answer in time is left out.
+//   unavailable  message
+// An identity has uuid, name, pci_bus_id (0000:3b:00.0, lower case) and perhaps minor, serial, vbios, driver.
 //
 // `gpuvet-sensor nvml|emulated UUID PCI_BUS_ID` watches one GPU. From the sensor, first:
 //   ready        xid_events: whether NVML's Xid events can be read

@@ -5,7 +5,7 @@
 
 typedef struct Sensor Sensor;
 
-// Errors: -ENODEV when the driver is absent or unusable, -ENXIO when the GPU is gone.
+// An error ends the sensor. Whether the GPU or only its driver is gone is for a listing to say.
 struct Sensor {
     // Adds `readings` and `processes` to the reply.
     int (*sample)(Sensor *sensor, const json_t *request, json_t *reply, Error *error);
@@ -13,7 +13,7 @@ struct Sensor {
     unsigned (*await_xid)(Sensor *sensor);
 };
 
-// Adds `devices` and `unanswered` to the reply.
+// Adds `devices` to the reply.
 int sensor_list(long patience_s, json_t *reply, Error *error);
 
 int sensor_open_nvml(const char *uuid, const char *pci_bus_id, Sensor **sensor, Error *error);

@@ -109,7 +109,7 @@ static int prepare_to_write(Database *database, Error *error)
     TRY(ask(database, "PRAGMA quick_check(1)", &soundness, error));
     if (!streq(json_string_value(soundness), "ok"))
         return error_set(error, -EBADMSG, "%s", json_string_value(soundness));
-    // A checkpoint syncs, and the write behind it waits; at this size that is one job in several hundred.
+    // The log reaches this size only under several hundred jobs with no lull between them.
     TRY(database_exec(database,
                       "PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; PRAGMA wal_autocheckpoint = 8000;"
                       "PRAGMA journal_size_limit = 40000000",

@@ -13,13 +13,16 @@
 
 #define RETRY_EVERY SECOND
 #define TRIAL_PATIENCE (10 * SECOND)
+// A checkpoint syncs, and a job behind it would wait. So the log is emptied when nothing else is written.
+#define LULL SECOND
+enum { WORTH_A_CHECKPOINT = 128 };
 // A small write can fit where the last one failed, so only one of a large job's size ends the trouble.
 enum { ROOM_BYTES = 256 * KIB };
 
 typedef struct Write {
     STAILQ_ENTRY(Write) link;
     json_t *statements;
-    bool durable;
+    bool durable, checkpoint;
     StoreDone *done;
     void *owner;
     char *failure;
@@ -34,10 +37,10 @@ struct Store {
     atomic_bool damaged;
     Error unopened;
     char *moved_aside, *trouble;
-    unsigned pending;
+    unsigned pending, writes_in_log;
     bool trying;
     uint64_t syncs_asked, syncs_done;
-    Micros syncing_since, tried_at;
+    Micros syncing_since, tried_at, queued_at;
     int finished_fd;
     sd_event_source *finished_source;
 
@@ -75,12 +78,15 @@ static int commit(Store *store, const struct Writes *batch, Error *error)
 static void write_batch(Store *store, const struct Writes *batch)
 {
     Error error, ignored;
-    if (note_damage(store, commit(store, batch, &error), &error) == 0)
-        return;
-    if (store->writer)
+    const bool failed = note_damage(store, commit(store, batch, &error), &error) < 0;
+    if (failed && store->writer)
         database_exec(store->writer, "ROLLBACK", &ignored);
-    for (Write *write = STAILQ_FIRST(batch); write; write = STAILQ_NEXT(write, link))
-        write->failure = xstrdup(error.text);
+    for (Write *write = STAILQ_FIRST(batch); write; write = STAILQ_NEXT(write, link)) {
+        if (failed)
+            write->failure = xstrdup(error.text);
+        else if (write->checkpoint)
+            database_exec(store->writer, "PRAGMA wal_checkpoint(PASSIVE)", &ignored);
+    }
 }
 
 // Whatever has queued up meanwhile goes into one transaction.
@@ -146,17 +152,24 @@ static int on_finished(sd_event_source *source, int fd, uint32_t events, void *d
     return 0;
 }
 
-void store_write(Store *store, json_t *statements, bool durable, StoreDone *done, void *owner)
+static void enqueue(Store *store, Write described)
 {
     Write *write = xcalloc(1, sizeof *write);
-    *write = (Write){.statements = must(statements), .durable = durable, .done = done, .owner = owner};
+    *write = described;
     store->pending++;
-    if (durable && store->syncs_asked++ == store->syncs_done)
+    store->queued_at = clock_now();
+    store->writes_in_log = write->checkpoint ? 0 : store->writes_in_log + 1;
+    if (write->durable && store->syncs_asked++ == store->syncs_done)
         store->syncing_since = clock_now();
     pthread_mutex_lock(&store->lock);
     STAILQ_INSERT_TAIL(&store->queued, write, link);
     pthread_mutex_unlock(&store->lock);
     pthread_cond_signal(&store->work);
+}
+
+void store_write(Store *store, json_t *statements, bool durable, StoreDone *done, void *owner)
+{
+    enqueue(store, (Write){.statements = must(statements), .durable = durable, .done = done, .owner = owner});
 }
 
 uint64_t store_sync_ticket(const Store *store)
@@ -265,6 +278,8 @@ bool store_attend(Store *store, Micros trial_interval)
         set_trouble(store, "the disk does not answer");
     if (store->writer && !store->trying && (!store->tried_at || clock_now() - store->tried_at >= interval))
         try_writing(store);
+    if (store->writes_in_log >= WORTH_A_CHECKPOINT && !store->trouble && clock_now() - store->queued_at > LULL)
+        enqueue(store, (Write){.statements = json_array(), .checkpoint = true});
     return false;
 }
 

@@ -2,10 +2,10 @@
 
 import os
 import re
-import subprocess
 
 import pytest
 
+import tools
 from harness import BIN, REPOSITORY
 from tools import require
 
@@ -22,17 +22,22 @@ def environment(**more):
     return kept | {"PATH": f"{BIN}:{os.environ['PATH']}"} | {name: str(value) for name, value in more.items()}
 
 
-def run(*command, env=None, timeout=120, **options):
-    command = list(map(str, command))
-    return subprocess.run(
-        command, env=env or environment(), capture_output=True, text=True, timeout=timeout, **options
-    )
+def run(*command, env=None, **options):
+    return tools.run(*command, env=env or environment(), **options)
 
 
 def need_namespaces():
     require("unshare")
     if run("unshare", "--mount", "--net", "--uts", "--pid", "--fork", "true").returncode != 0:
         pytest.skip("needs root, to make namespaces")
+
+
+def in_own_mounts(script):
+    """A prefix for a command, which first runs `script` in a mount namespace of their own."""
+    prefix = [require("unshare"), "--map-root-user", "--mount", "sh", "-ec", f'{script}; exec "$@"', "sh"]
+    if run(*prefix, "true").returncode != 0:
+        pytest.skip("needs to make mounts")
+    return prefix
 
 
 def write_script(path, body):

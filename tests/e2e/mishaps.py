@@ -15,17 +15,11 @@ import pytest
 
 from harness import BIN, eventually
 
-BIT_FLIP = {"check": "atomics", "kind": "bit_flip"}
 QUICK = {"checks": ["atomics"]}
 FIRST_DEVICE = "EMU-00000000-0000-0000-0000-000000000000"
 # The promise is 50 ms on a quiet machine. This bound is one that a loaded machine keeps too, and is still
 # shorter than any wait for a child. `pytest -rP` shows what was measured.
 SLOWEST_ANSWER_S = 1.5
-
-
-def needs(*tools):
-    missing = [tool for tool in tools if not shutil.which(tool)]
-    return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
 
 
 def programs_with(folder, **scripts):

@@ -6,14 +6,15 @@ import json
 import socket
 import ssl
 import stat
-import subprocess
 from pathlib import Path
 
 import pytest
 
+from commands import WRONG_RESULT
 from contract import OPERATIONS
 from harness import eventually, exchange, free_port
-from mishaps import BIT_FLIP, FIRST_DEVICE, QUICK, needs, preflight_token, programs_with, refusal_of
+from mishaps import FIRST_DEVICE, QUICK, preflight_token, programs_with, refusal_of
+from tools import output_of
 
 OPEN = ["/livez", "/v1/health", "/metrics", "/v1/openapi.json", "/"]
 # With what a caller who may gets. JOB is a finished job of the admin's.
@@ -53,11 +54,7 @@ def make_certificate(folder):
     """Returns a client's context that trusts it alone."""
     options = ["-x509", "-nodes", "-subj", "/CN=gpuvet", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
     files = ["-keyout", folder / "key.pem", "-out", folder / "certificate.pem"]
-    subprocess.run(
-        ["openssl", "req", *options, *files, "-addext", "subjectAltName=IP:127.0.0.1"],
-        check=True,
-        capture_output=True,
-    )
+    output_of("openssl", "req", *options, *files, "-addext", "subjectAltName=IP:127.0.0.1")
     return ssl.create_default_context(cafile=folder / "certificate.pem")
 
 
@@ -105,7 +102,6 @@ def test_every_route_on_loopback(daemon):
     hold_against_tokens(daemon, lambda: http.client.HTTPConnection("127.0.0.1", daemon.port, timeout=60))
 
 
-@needs("openssl")
 def test_every_route_over_tls(secured):
     hold_against_tokens(secured.daemon, secured.tls)
 
@@ -116,7 +112,6 @@ def test_every_route_on_the_socket(daemon, token):
     assert closed_statuses(daemon.connect, daemon.run(**QUICK)["id"], token) == CLOSED
 
 
-@needs("openssl")
 def test_off_loopback_without_tls_only_the_open_routes_are_served(secured):
     job_id = secured.daemon.run(**QUICK)["id"]
     for token in (None, "wrong", secured.daemon.token):
@@ -124,7 +119,6 @@ def test_off_loopback_without_tls_only_the_open_routes_are_served(secured):
         assert closed_statuses(secured.plain, job_id, token) == dict.fromkeys(CLOSED, 403)
 
 
-@needs("openssl")
 def test_a_reload_takes_a_new_certificate_and_refuses_half_of_one(secured, tmp_path):
     with contextlib.closing(secured.tls()) as kept:
         assert exchange(kept, "GET", "/livez").status == 200
@@ -170,7 +164,7 @@ def test_the_preflight_token_runs_only_a_gate_on_named_gpus(daemon):
     job = ask(devices=[FIRST_DEVICE])
     assert job["verdict"] == "pass" and job["preflight"]
     assert daemon.over_tcp("GET", f"/v1/jobs/{job['id']}", token=preflight_token(daemon)).json == job.json
-    for more in ({"suite": "burn"}, QUICK, {"share": True}, {"inject": BIT_FLIP}):
+    for more in ({"suite": "burn"}, QUICK, {"share": True}, {"inject": WRONG_RESULT}):
         assert ask(devices=[FIRST_DEVICE], **more).status == 403
     for devices in (None, [0], ["all"], [FIRST_DEVICE, 1], [FIRST_DEVICE, "all"]):
         assert ask(devices=devices).status == 403
@@ -183,7 +177,7 @@ def test_the_token_stays_in_its_file(daemon):
         daemon.over_tcp("GET", "/v1/jobs", token=token + "x"),
     ]
     assert [reply.status for reply in replies] == [401, 401]
-    replies.append(daemon.over_tcp("POST", "/v1/jobs?wait=60", {"inject": BIT_FLIP}, token))
+    replies.append(daemon.over_tcp("POST", "/v1/jobs?wait=60", {"inject": WRONG_RESULT}, token))
     seen = [reply.text for reply in replies] + [daemon.reload(), daemon.log]
     for pid in [daemon.process.pid, *daemon.children()]:
         seen += [Path(f"/proc/{pid}/{name}").read_text() for name in ("cmdline", "environ")]

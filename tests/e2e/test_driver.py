@@ -1,12 +1,14 @@
 """The daemon with a driver that is absent, changes, hangs or loses a GPU, through the stand-in for NVML."""
 
+import shutil
 import sqlite3
 from contextlib import closing
 
 import pytest
 
+from commands import in_own_mounts
 from harness import HAS_GPU, checks_of, eventually
-from nvml_standin import GPU_IS_LOST, HANG, VERSION_MISMATCH, StandIn, error
+from nvml_standin import DRIVER_NOT_LOADED, GPU_IS_LOST, HANG, VERSION_MISMATCH, StandIn, error
 
 EXCLUSIVE = 3
 
@@ -102,6 +104,42 @@ def test_a_gpu_that_is_gone_after_a_reboot_is_missed_and_the_others_are_numbered
         (uuids[1], "idle"),
         (uuids[0], "missing"),
     ]
+
+
+def put_on_bus(bus, address, vendor):
+    (bus / address).mkdir(parents=True)
+    (bus / address / "vendor").write_text(f"{vendor}\n")
+    (bus / address / "class").write_text("0x030200\n")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "status"),
+    [
+        ("gpus", "no gpus", "failed"),
+        ("gpus", "gpus", "unknown"),
+        ("gpus", "hidden", "unknown"),
+        ("no gpus", "no gpus", "unknown"),
+    ],
+)
+def test_a_driver_that_does_not_start_fails_only_gpus_that_have_left_the_bus(
+    start, nvml, tmp_path, before, after, status
+):
+    bus = tmp_path / "sys" / "pci" / "devices"
+
+    def show(what):
+        shutil.rmtree(bus, ignore_errors=True)
+        if what != "hidden":
+            put_on_bus(bus, "0000:00:00.0", "0x8086")
+        for gpu in nvml.gpus if what == "gpus" else []:
+            put_on_bus(bus, gpu["pci_bus_id"].lower(), "0x10de")
+
+    show(before)
+    daemon = start(prefix=in_own_mounts(f"mount --bind {bus.parents[1]} /sys/bus"))
+    reboot(daemon)
+    show(after)
+    nvml.driver(error(DRIVER_NOT_LOADED))
+    verdict = daemon.start(wait=False).run(suite="gate")["verdict"]
+    assert (daemon.health()["status"], verdict) == (status, "fail" if status == "failed" else "inconclusive")
 
 
 def test_a_replaced_card_retires_the_old_one_with_its_findings(start, nvml):

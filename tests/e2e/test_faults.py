@@ -14,9 +14,9 @@ from pathlib import Path
 
 import pytest
 
+from commands import WRONG_RESULT
 from harness import checks_of, eventually, is_alive
 from mishaps import (
-    BIT_FLIP,
     FIRST_DEVICE,
     QUICK,
     all_children,
@@ -41,7 +41,7 @@ class Stream:
 
     def send_one(self, dice):
         number = str(next(self.numbers))
-        job = dice.choice([QUICK, QUICK, QUICK | {"inject": BIT_FLIP}, {"suite": "probe"}])
+        job = dice.choice([QUICK, QUICK, QUICK | {"inject": WRONG_RESULT}, {"suite": "probe"}])
         reply = self.daemon.post(f"/v1/jobs?wait={dice.choice([0, 5])}", job | {"labels": {"number": number}})
         assert reply.status in (200, 202), reply
         self.acknowledged[reply["id"]] = (number, reply["seed"])
@@ -113,7 +113,7 @@ def test_kill_9_loses_nothing_that_was_told(start_daemon, long):
 
 def test_after_a_kill_queued_jobs_run_and_a_failure_in_a_running_one_stands(start_daemon):
     daemon = start_daemon(emulate=2)
-    daemon.emulation(0, fault=BIT_FLIP)
+    daemon.emulation(0, fault=WRONG_RESULT)
     running = daemon.submit(checks=["atomics", "burn"], priority="high")
     queued = daemon.submit(seed=7, **QUICK)
     eventually(lambda: daemon.job(running)["verdict"] == "fail")
@@ -259,7 +259,7 @@ def test_a_log_that_nobody_reads_stops_nothing(start_daemon):
     try:
         eventually(daemon.socket.exists)
         eventually(daemon._answers)
-        assert daemon.run(inject=BIT_FLIP, **QUICK)["verdict"] == "fail"
+        assert daemon.run(inject=WRONG_RESULT, **QUICK)["verdict"] == "fail"
         assert metric(daemon, "gpuvet_store_writable") == 1
     finally:
         os.close(unread)

@@ -3,14 +3,13 @@
 import contextlib
 import json
 import os
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 import tenant
 from harness import REPOSITORY, checks_of, eventually, is_located
+from tools import output_of, require
 
 pytestmark = pytest.mark.gpu
 needs_torch = pytest.mark.skipif(not tenant.AVAILABLE, reason="needs PyTorch")
@@ -82,9 +81,7 @@ def test_another_processs_illegal_address_is_one_xid_31_and_no_finding(gpus):
 
 
 def compile_ptx(source, folder):
-    if not shutil.which("nvcc"):
-        pytest.skip("needs nvcc")
-    subprocess.run(["nvcc", "-ptx", "-o", folder / "kernel.ptx", source], check=True)
+    output_of("nvcc", "-ptx", "-o", folder / "kernel.ptx", source)
     return (folder / "kernel.ptx").read_text()
 
 
@@ -117,10 +114,17 @@ def test_p2p_copies_between_two_contexts(gpus):
     assert job["verdict"] == "pass", job["summary"]
 
 
-@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
 def test_compute_sanitizer_finds_nothing(start_daemon, tool):
-    prefix = ["compute-sanitizer", "--tool", tool, "--target-processes", "all", "--print-level", "info"]
+    prefix = [
+        require("compute-sanitizer"),
+        "--tool",
+        tool,
+        "--target-processes",
+        "all",
+        "--print-level",
+        "info",
+    ]
     daemon = start_daemon(emulate=0, prefix=prefix, hang_timeout_s=100, driver_timeout_s=100)
     # Past the held buffers, each buffer is an allocation of its own, with bounds that memcheck knows.
     large = [

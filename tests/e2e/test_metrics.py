@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from commands import SMALL_SUITE
 from harness import REPOSITORY, checks_of, eventually
 from nvml_standin import HANG, MIB, StandIn
 from tools import require
@@ -136,6 +137,13 @@ def test_health_and_findings(daemon):
 def test_a_finding_of_the_node(start_daemon, tmp_path):
     daemon = start_daemon(emulate=0, env=StandIn(tmp_path).env, wait=False, expected_gpus=2)
     await_value(daemon, 1, "node_finding", code="gpus_missing", severity="fail")
+
+
+def test_a_run_with_the_callers_own_parameters_leaves_the_rate_that_the_fleet_is_compared_by(start_daemon):
+    daemon = start_daemon(SMALL_SUITE)
+    rate = checks_of(daemon.run(suite="small"))["memory"]["rates"]["bandwidth_bytes_per_s"]["value"]
+    assert daemon.run(checks=[{"name": "memory", "params": {"bytes": 4096}}])["verdict"] == "pass"
+    assert Metrics(daemon).value("check_rate", check="memory") == rate
 
 
 def test_a_checks_last_rate_duration_and_age(daemon):

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from commands import WRONG_RESULT
 from contract import DESCRIPTION, OPERATIONS, check_reply, response_of, route_of
 from harness import REPOSITORY, eventually
-from mishaps import BIT_FLIP, FIRST_DEVICE, QUICK, needs, occupy
+from mishaps import FIRST_DEVICE, QUICK, occupy
+from tools import require
 
 MANUAL = REPOSITORY / "docs" / "api.md"
 
@@ -27,8 +29,8 @@ def undescribed(value, schema, where="$"):
 
 
 def test_every_member_of_a_reply_is_described(daemon):
-    daemon.run(checks=["atomics", "sm_memory"], devices=[0], inject=BIT_FLIP)
-    daemon.emulation(1, fault=BIT_FLIP, tenant=True)
+    daemon.run(checks=["atomics", "sm_memory"], devices=[0], inject=WRONG_RESULT)
+    daemon.emulation(1, fault=WRONG_RESULT, tenant=True)
     daemon.run(devices=[1], share=True)
     daemon.run(suite="gate", devices=[1], timeout_s=0.001)
     burning = occupy(daemon, devices=[0])
@@ -66,8 +68,8 @@ def test_the_manual_has_every_route():
     ] == []
 
 
-@needs("curl", "jq")
 def test_the_manuals_examples_run(daemon):
+    require("curl", "jq")
     script = "".join(re.findall(r"```sh\n(.*?)```", MANUAL.read_text(), re.DOTALL))
     places = {
         "/run/gpuvet/api.sock": daemon.socket,

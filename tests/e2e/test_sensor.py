@@ -87,14 +87,13 @@ def watch(start, nvml):
 
 def reason(message):
     assert message["type"] == "unavailable", message
-    assert message["message"]
-    return message["reason"]
+    return message["message"]
 
 
 def test_list_gives_identities_in_pci_order(start, nvml):
     nvml.update(0, pci_bus_id="10000:0A:00.0", serial=None)
     listed = start("list", "1", env=nvml.env).first
-    assert (listed["type"], listed["unanswered"]) == ("devices", 0)
+    assert listed["type"] == "devices"
     keys = ("uuid", "name", "pci_bus_id", "minor", "serial", "vbios")
     assert listed["devices"][0] == {key: nvml.gpus[1][key] for key in keys} | {"driver": "580.65.06"}
     assert listed["devices"][1]["pci_bus_id"] == "10000:0a:00.0"
@@ -106,30 +105,27 @@ def test_list_is_not_stopped_by_one_bad_gpu(start, nvml, answer):
     nvml.update(0, all=answer)
     listed = start("list", "1", env=nvml.env).first
     assert [device["uuid"] for device in listed["devices"]] == [nvml.gpus[1]["uuid"]]
-    assert listed["unanswered"] == 1
 
 
 def test_list_of_no_gpus_is_empty(start, nvml):
     nvml.remove(1)
     nvml.remove(0)
-    assert start("list", "1", env=nvml.env).first == {"type": "devices", "devices": [], "unanswered": 0}
+    assert start("list", "1", env=nvml.env).first == {"type": "devices", "devices": []}
 
 
 @pytest.mark.parametrize("code", [DRIVER_NOT_LOADED, VERSION_MISMATCH, NO_PERMISSION, UNKNOWN])
-def test_a_driver_that_cannot_be_used_is_not_the_gpus_fault(start, watch, nvml, code):
+def test_a_driver_that_cannot_be_used_is_named(start, watch, nvml, code):
     running = watch()
     nvml.driver(error(code))
     for message in (start("list", "1", env=nvml.env).first, watch().first, running.sample()):
-        assert reason(message) == "no_driver"
-        assert f"NVML error {code}" in message["message"]
+        assert f"NVML error {code}" in reason(message)
 
 
 def test_a_library_that_cannot_be_loaded_is_named(start, tmp_path):
     (tmp_path / "libnvidia-ml.so.1").write_text("not a library")
     search = f"{tmp_path}:{os.environ.get('LD_LIBRARY_PATH', tmp_path)}"
     message = start("list", "1", env={"LD_LIBRARY_PATH": search}).first
-    assert reason(message) == "no_driver"
-    assert "libnvidia-ml.so.1" in message["message"] or "without the CUDA toolkit" in message["message"]
+    assert "libnvidia-ml.so.1" in reason(message) or "without the CUDA toolkit" in reason(message)
 
 
 def test_every_reading_comes_from_its_own_source_in_base_units(watch, nvml):
@@ -324,17 +320,17 @@ def test_a_gpu_without_xid_events_says_so(watch, nvml, event_types):
 def test_a_lost_gpu_ends_its_sensor(watch, nvml):
     sensor = watch()
     nvml.update(0, all=error(GPU_IS_LOST))
-    assert reason(sensor.sample("tenants")) == "lost"
+    assert f"NVML error {GPU_IS_LOST}" in reason(sensor.sample("tenants"))
     assert sensor.process.wait(10) == 1
-    assert reason(watch().first) == "lost"
+    assert "cannot open the GPU" in reason(watch().first)
 
 
 def test_another_gpu_is_never_watched_instead(start, nvml):
     uuid, address = nvml.gpus[0]["uuid"], nvml.gpus[0]["pci_bus_id"]
     nvml.update(0, uuid="GPU-another")
-    assert reason(start("nvml", uuid, address, env=nvml.env).first) == "lost"
+    assert "is now GPU-another" in reason(start("nvml", uuid, address, env=nvml.env).first)
     nvml.remove(0)
-    assert reason(start("nvml", uuid, address, env=nvml.env).first) == "lost"
+    assert "cannot open the GPU" in reason(start("nvml", uuid, address, env=nvml.env).first)
 
 
 def test_a_gpu_that_is_not_found_by_address_is_found_by_uuid(start, nvml):

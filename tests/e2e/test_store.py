@@ -9,15 +9,17 @@ from pathlib import Path
 
 import pytest
 
+from commands import WRONG_RESULT, in_own_mounts
 from harness import eventually
-from mishaps import BIT_FLIP, QUICK, answering, full_disk, metric, needs, occupy, refusal_of
+from mishaps import QUICK, answering, full_disk, metric, occupy, refusal_of
+from tools import require
 
 FIXTURES = Path(__file__).parent / "fixtures"
 SYNC_PATIENCE_S = 0.5
 
 
 def latch(daemon, index=0):
-    daemon.emulation(index, fault=BIT_FLIP)
+    daemon.emulation(index, fault=WRONG_RESULT)
     job = daemon.run(devices=[index], **QUICK)
     daemon.emulation(index)
     assert job["verdict"] == "fail"
@@ -45,7 +47,7 @@ def slow_syncs(daemon, seconds):
         str(daemon.process.pid)
     }
     command = [
-        "strace",
+        require("strace"),
         "-o",
         trace,
         "-e",
@@ -64,13 +66,12 @@ def slow_syncs(daemon, seconds):
             strace.terminate()
 
 
-@needs("strace")
 @pytest.mark.parametrize(
     "route", ["/v1/health", "/v1/devices/0", "/v1/jobs/ID", "/v1/jobs", "/v1/jobs/ID/events"]
 )
 def test_a_failure_is_on_the_disk_before_it_is_reported(start_daemon, route):
     daemon = start_daemon()
-    daemon.emulation(fault=BIT_FLIP)
+    daemon.emulation(fault=WRONG_RESULT)
     with slow_syncs(daemon, 0.2) as syncs:
         began = time.monotonic()
         # The burn keeps the job running, where no wait for its end can hide the order.
@@ -80,10 +81,9 @@ def test_a_failure_is_on_the_disk_before_it_is_reported(start_daemon, route):
         assert syncs() > 0 or time.monotonic() - began > SYNC_PATIENCE_S
 
 
-@needs("strace")
 def test_a_disk_that_hangs_does_not_hold_up_health(start_daemon):
     daemon = start_daemon()
-    daemon.emulation(fault=BIT_FLIP)
+    daemon.emulation(fault=WRONG_RESULT)
     with slow_syncs(daemon, 60) as syncs, answering(daemon):
         daemon.submit(**QUICK)
         eventually(lambda: daemon.health()["status"] == "failed")
@@ -107,7 +107,7 @@ def test_an_idle_daemon_says_that_the_disk_is_full_and_that_it_is_mended(start_d
 def test_a_failure_found_on_a_full_disk_counts_and_is_stored_later(start_daemon):
     daemon = start_daemon(probe_interval_s=0.1)
     with full_disk(daemon):
-        daemon.emulation(fault=BIT_FLIP)
+        daemon.emulation(fault=WRONG_RESULT)
         eventually(lambda: daemon.findings() == ["wrong_result"])
         daemon.emulation()
         assert daemon.get("/v1/health").status == 503
@@ -142,11 +142,17 @@ def test_an_interrupted_job_is_told_as_such_before_that_can_be_stored(start_daem
     assert (ids(daemon, "state=interrupted"), ids(daemon, "state=running")) == ([job_id], [])
 
 
-def in_own_mounts(script):
-    prefix = ["unshare", "--map-root-user", "--mount", "sh", "-ec", f'{script}; exec "$@"', "sh"]
-    if not shutil.which("unshare") or subprocess.run([*prefix, "true"], capture_output=True).returncode != 0:
-        pytest.skip("needs unshare and mount")
-    return prefix
+def test_the_log_is_emptied_into_the_database_in_a_lull(daemon):
+    def jobs_in_the_file_alone():
+        with (
+            contextlib.suppress(sqlite3.DatabaseError),
+            contextlib.closing(sqlite3.connect(f"file:{database(daemon)}?immutable=1", uri=True)) as connection,
+        ):
+            return connection.execute("SELECT count(*) FROM jobs").fetchone()[0]
+
+    for _ in range(100):
+        daemon.run(**QUICK)
+    assert eventually(jobs_in_the_file_alone) > 0
 
 
 def test_a_start_on_a_read_only_disk_keeps_the_findings(start_daemon):

@@ -19,10 +19,14 @@ def require(*programs):
     return found[0]
 
 
+def run(*command, timeout=120, **options):
+    return subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=timeout, **options)
+
+
 def output_of(*command, **options):
     """The command must succeed."""
     require(command[0])
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=900, **options)
+    done = run(*command, timeout=900, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 

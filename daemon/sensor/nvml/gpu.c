@@ -62,21 +62,6 @@ static nvmlReturn_t find_device(const char *uuid, const char *pci_bus_id, nvmlDe
     return NVML(nvmlDeviceGetHandleByUUID, uuid, device) == NVML_SUCCESS ? NVML_SUCCESS : result;
 }
 
-static bool blames_gpu(nvmlReturn_t result)
-{
-    switch (result) {
-    case NVML_ERROR_NOT_FOUND:
-    case NVML_ERROR_GPU_NOT_FOUND:
-    case NVML_ERROR_GPU_IS_LOST:
-    case NVML_ERROR_RESET_REQUIRED:
-    case NVML_ERROR_INSUFFICIENT_POWER:
-    case NVML_ERROR_IRQ_ISSUE:
-        return true;
-    default:
-        return false;
-    }
-}
-
 int sensor_open_nvml(const char *uuid, const char *pci_bus_id, Sensor **sensor, Error *error)
 {
     TRY(library_open(NVML_INIT_FLAG_NO_ATTACH, error));
@@ -87,10 +72,10 @@ int sensor_open_nvml(const char *uuid, const char *pci_bus_id, Sensor **sensor, 
         result = NVML(nvmlDeviceGetUUID, device, actual, sizeof actual - 1);
     if (result != NVML_SUCCESS) {
         library_explain(result, "the driver cannot open the GPU", error);
-        return blames_gpu(result) ? -ENXIO : -ENODEV;
+        return -ENODEV;
     }
     if (strcasecmp(actual, uuid) != 0)
-        return error_set(error, -ENXIO, "the GPU at %s is now %s", pci_bus_id, actual);
+        return error_set(error, -ENODEV, "the GPU at %s is now %s", pci_bus_id, actual);
 
     static Gpu gpu = {.sensor.sample = sample};
     gpu.sampler = sampler_new((Card){device, pci_bus_id});

@@ -74,6 +74,5 @@ int sensor_list(long patience_s, json_t *reply, Error *error)
         if (pthread_clockjoin_np(threads[i], &identity, CLOCK_MONOTONIC, &deadline) == 0 && identity)
             insert_in_order(devices, identity);
     }
-    json_object_set_new(reply, "unanswered", json_integer(count - (json_int_t)json_array_size(devices)));
     return 0;
 }

@@ -113,7 +113,7 @@ static int check_result(nvmlReturn_t result, Error *error)
     case NVML_ERROR_GPU_IS_LOST:
     case NVML_ERROR_GPU_NOT_FOUND:
         library_explain(result, "the GPU no longer answers", error);
-        return -ENXIO;
+        return -ENODEV;
     case NVML_ERROR_UNINITIALIZED:
     case NVML_ERROR_DRIVER_NOT_LOADED:
     case NVML_ERROR_LIB_RM_VERSION_MISMATCH:
