@@ -45,8 +45,8 @@ static int run_matrix_copy(Run *run)
                               output_poisoned(run, "coalesced", count, input)};
     const float *in = tile_upload(run, input, count);
 
-    TRY(copy(run, &copy_columns, (CopyArgs){in, outputs[0].words, rows, columns}, columns * column_pieces(rows),
-             0));
+    TRY(copy(run, &copy_columns, (CopyArgs){in, outputs[0].words, rows, columns},
+             roundup(columns, columns_abreast(columns)) * column_pieces(rows), 0));
     TRY(copy(run, &copy_rows, (CopyArgs){in, outputs[1].words, rows, columns}, rows * row_pieces(columns), 2));
     output_plant(run, outputs, ARRAY_LENGTH(outputs));
     for (size_t i = 0; i < ARRAY_LENGTH(outputs); i++)

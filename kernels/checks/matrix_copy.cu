@@ -35,11 +35,21 @@ DEVICE_FUNCTION uint64_t piece_start(const CopyArgs *args, uint64_t column, uint
     return piece == 0 ? top : (top + piece * COLUMN_PIECE) / SECTOR_FLOATS * SECTOR_FLOATS;
 }
 
+// A warp's threads take neighbouring columns, and the next warp the next piece of the same ones.
+DEVICE_FUNCTION uint64_t columns_abreast(uint64_t columns)
+{
+    return columns < WARP_THREADS ? columns : WARP_THREADS;
+}
+
 KERNEL(copy_columns, CopyArgs)
 {
     const float *__restrict__ in = args->in;
     float *__restrict__ out = args->out;
-    const uint64_t column = thread_id(thread) % args->columns, piece = thread_id(thread) / args->columns;
+    const uint64_t abreast = columns_abreast(args->columns), pieces = column_pieces(args->rows);
+    const uint64_t turn = thread_id(thread) / abreast, piece = turn % pieces;
+    const uint64_t column = turn / pieces * abreast + thread_id(thread) % abreast;
+    if (column >= args->columns)
+        return;
     const uint64_t end = piece_start(args, column, piece + 1);
     uint64_t i = piece_start(args, column, piece);
     for (; i < end && i % SECTOR_FLOATS != 0; i++)

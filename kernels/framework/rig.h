@@ -3,21 +3,15 @@
 
 #include "kernels/device/device.h"
 
-// What a check that is not intrusive may use.
-#define RIG_HELD_BYTES (14 * MIB)
-// Host memory for the intrusive ones, since pinning a megabyte takes half a millisecond.
-#define RIG_STAGING_BYTES (32 * MIB)
-
 typedef struct Arena {
     char *base;
-    uint64_t size, used;
+    uint64_t used;
 } Arena;
 
 typedef struct Rig {
     Device *device;
-    Arena held[2];  // by Memory
-    Arena staging;  // pinned when it is first needed
-    float *samples; // pinned; see tile.h
+    Arena arenas[2][2]; // by whether a check is intrusive, and by Memory
+    float *samples;     // pinned; see tile.h
 } Rig;
 
 // Takes over the device for as long as the process lasts. On failure the device has the error.

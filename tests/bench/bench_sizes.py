@@ -98,7 +98,7 @@ def describe(name, params, check, seconds, ceiling):
         return f"{verified:.1f} verified operations a clock on each SM"
     if name == "gemm":
         operations = PRODUCTS * 2 * params["rows"] ** 3
-        least = sum(operations / rate["value"] for rate in check["rates"].values())
+        least = sum(operations / rate for key, rate in metrics.items() if key.endswith("ops_per_s"))
         return f"{least / seconds:.0%} of it in cuBLASLt's products"
     moved, bound = {
         "memory": (MARCH_ACCESSES * metrics.get("bytes_tested", 0), "memory"),

@@ -50,6 +50,7 @@ def test_odd_sizes_and_shapes_pass(either):
         ("typecast", {"elements": 1009, "threads": 7}, 6 * 1009),
         ("matrix_copy", {"rows": 1031, "columns": 521}, 2 * 1031 * 521),
         ("matrix_copy", {"rows": 17, "columns": 8219, "threads": 33}, 2 * 17 * 8219),
+        ("matrix_copy", {"rows": 8219, "columns": 33}, 2 * 8219 * 33),
         ("nested_vectors", {"vectors": 10007, "boxes": 0}, 5 * 10007),
     ]
     for name, params, compared in cases:
