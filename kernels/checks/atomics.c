@@ -10,7 +10,7 @@ enum { CASES = 3 * OPERATIONS, FIRST_DOUBLE = 2 * OPERATIONS };
 enum { OPERAND_WORDS = sizeof(Operands) / sizeof(uint32_t) };
 // In a small launch neighbouring threads contend for one cell. In a large one a group is spread over many SMs,
 // and the values repeat after a prime count of banks, which fit a tile.
-enum { MOST_SMALL_GROUPS = 251, LARGE_LANES = 16, DISTINCT_BANKS = 61 };
+enum { MOST_SMALL_GROUPS = 251, LARGE_LANES = 16, DISTINCT_GROUPS = 61 * LARGE_LANES };
 // More blocks, of one thread each, could be taken for a hang.
 #define MOST_BLOCKS 0x1p26
 #define MOST_THREADS 0x1p31
@@ -107,7 +107,8 @@ static void plant(Run *run, const Output *output, const uint32_t *start)
         element += OPERATIONS;
     for (;; element++) { // a sum can be zero, which two of the faults would not change; a minimum cannot
         const unsigned bytes = element % CASES < FIRST_DOUBLE ? 4 : 8;
-        const uint64_t word = word_of(element, lanes_of(run)), in_tile = word % output->expected.length;
+        const uint64_t word = word_of(element, lanes_of(run)),
+                       in_tile = word % ((uint64_t)DISTINCT_GROUPS * GROUP_WORDS);
         uint64_t before = 0, after = 0;
         memcpy(&before, start + in_tile, bytes);
         memcpy(&after, (const uint32_t *)output->expected.words + in_tile, bytes);
@@ -122,7 +123,7 @@ static void plant(Run *run, const Output *output, const uint32_t *start)
 static int run_atomics(Run *run)
 {
     const uint32_t lanes = lanes_of(run), groups = groups_of(run);
-    const uint32_t distinct = MIN(groups, DISTINCT_BANKS * LARGE_LANES), words = distinct * GROUP_WORDS;
+    const uint32_t distinct = MIN(groups, DISTINCT_GROUPS), words = distinct * GROUP_WORDS;
     uint32_t *start = run_allocate(run, MEMORY_HOST, words * sizeof *start);
     uint32_t *expected = run_allocate(run, MEMORY_HOST, words * sizeof *expected);
     Operands *operands = run_allocate(run, MEMORY_HOST, sizeof *operands * distinct * GROUP);
@@ -148,8 +149,7 @@ static int run_atomics(Run *run)
     LAUNCH(run->device, reduce_atomically, shape, output.words, input, (uint32_t)count, lanes);
     run_mark(run, 1);
 
-    for (uint32_t i = 0; i < on_host.count; i++)
-        reduce_one(&on_host, i);
+    reduce_atomically_thread((Thread){.blocks = 1, .block_size = 1}, &on_host); // as one thread
     if (fault_in_data(run))
         plant(run, &output, start);
     output_fetch(run, output);

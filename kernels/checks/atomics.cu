@@ -100,15 +100,11 @@ typedef struct {
     uint32_t count, lanes;
 } ReduceArgs;
 
-DEVICE_FUNCTION void reduce_one(const ReduceArgs *args, uint32_t i)
-{
-    const uint32_t group = i / (GROUP * args->lanes) * args->lanes + i % args->lanes;
-    reduce_into(cells_of_group(args->banks, args->lanes, group), args->operands[i]);
-}
-
 // The values that fill up the last bank go to the first threads, so that every group has the same work.
 KERNEL(reduce_atomically, ReduceArgs)
 {
-    for (uint64_t i = thread_id(thread); i < args->count; i += thread_count(thread))
-        reduce_one(args, (uint32_t)i);
+    for (uint64_t next = thread_id(thread); next < args->count; next += thread_count(thread)) {
+        const uint32_t i = (uint32_t)next, group = i / (GROUP * args->lanes) * args->lanes + i % args->lanes;
+        reduce_into(cells_of_group(args->banks, args->lanes, group), args->operands[i]);
+    }
 }

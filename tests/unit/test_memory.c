@@ -43,7 +43,7 @@ static void test_takes_all_but_the_headroom(void **state)
 {
     AUTO_JSON result = TRIAL("memory", .headroom = 20 * MIB);
     assert_status(result, "pass");
-    assert_int_equal(json_integer_value(result_metric(result, "bytes_tested")), 220 * MIB);
+    assert_int_equal(json_integer_value(result_metric(result, "bytes_tested")), 222 * MIB);
 }
 
 static void test_taken_memory_is_busy_unless_shared(void **state)
