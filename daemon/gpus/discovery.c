@@ -37,8 +37,9 @@ static void place(Daemon *daemon, const json_t *identities, const json_t *identi
     if (gpu->missing)
         child_trust(&gpu->sensor.child);
     gpu->missing = false;
-    gpu->unsaved |= gpu->seen_on_bus != pci_has_device(PCI_DEVICES, gpu->pci_bus_id);
-    gpu->seen_on_bus = pci_has_device(PCI_DEVICES, gpu->pci_bus_id);
+    const bool on_bus = pci_has_device(PCI_DEVICES, gpu->pci_bus_id);
+    gpu->unsaved |= gpu->seen_on_bus != on_bus;
+    gpu->seen_on_bus = on_bus;
 }
 
 static void miss(Gpu *gpu)

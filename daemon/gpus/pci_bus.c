@@ -30,9 +30,10 @@ static Census take_census(const char *folder)
     if (!devices)
         return census;
     for (const struct dirent *entry; (entry = readdir(devices));) {
-        const bool gpu = pci_number(folder, entry->d_name, "vendor") == NVIDIA &&
-                         (long)pci_number(folder, entry->d_name, "class") >> 16 == DISPLAY_CLASS;
-        census.devices += pci_has_device(folder, entry->d_name);
+        const double vendor = pci_number(folder, entry->d_name, "vendor");
+        const bool gpu =
+            vendor == NVIDIA && (long)pci_number(folder, entry->d_name, "class") >> 16 == DISPLAY_CLASS;
+        census.devices += vendor >= 0;
         census.gpus += gpu;
         census.gpus_of_others += gpu && pci_has_other_driver(folder, entry->d_name);
     }
