@@ -8,7 +8,7 @@ import time
 
 import ceilings
 from harness import checks_of, eventually
-from measuring import daemon_with, memory_held, show, target, timed_pass, timed_program
+from measuring import daemon_with, memory_held, show, target, timed_pass, timed_peer
 
 FORMATS = ["fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "int8"]
 # The driver's power reading is an average over the last second.
@@ -20,7 +20,7 @@ def run_gpu_burn(program, flags, seconds):
     query = "nvidia-smi -i 0 --query-gpu=power.draw --format=csv,noheader,nounits -lms 250"
     with subprocess.Popen(query.split(), stdout=subprocess.PIPE, text=True) as watcher:
         try:
-            taken, text = timed_program(
+            taken, text = timed_peer(
                 [program, "-i", "0", "-stts", "1", *flags, str(seconds)], cwd=program.parent
             )
         finally:

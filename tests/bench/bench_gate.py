@@ -6,7 +6,7 @@ import statistics
 
 import ceilings
 from harness import checks_of
-from measuring import daemon_with, show, show_idle_context, spread, target, timed_job, timed_pass, timed_program
+from measuring import daemon_with, show, show_idle_context, spread, target, timed_job, timed_pass, timed_peer
 
 # Test 4, moving inversions with a random pattern, makes four accesses a word; gpuvet's march makes ten.
 MEMTEST_ACCESSES = 4
@@ -61,7 +61,7 @@ def gate(options):
 
     if options.nvbandwidth:
         tests = ["host_to_device_memcpy_ce", "device_to_host_memcpy_ce"]
-        seconds, text = timed_program([options.nvbandwidth, "-t", *tests])
+        seconds, text = timed_peer([options.nvbandwidth, "-t", *tests])
         for key, test in zip(("to_device", "to_host"), tests, strict=True):
             rate = float(re.search(rf"SUM {test} ([\d.]+)", text)[1])
             show(
@@ -72,7 +72,7 @@ def gate(options):
             target(f"pcie {key} at nvbandwidth's rate", ours[key] / 1e9 >= rate)
     if options.cuda_memtest:
         flags = "--device 0 --disable_all --enable_test 4 --num_passes 1"
-        _, text = timed_program([options.cuda_memtest, *flags.split()])
+        _, text = timed_peer([options.cuda_memtest, *flags.split()])
         seconds = float(re.search(r"Test4 finished in ([\d.]+)", text)[1])
         rate = MEMTEST_ACCESSES * tested / seconds
         show(

@@ -13,6 +13,7 @@ from harness import BIN, eventually, free_port
 from measuring import daemon_with, show, spread, target, timed_pass, timed_program
 
 CHEAP = ["atomics"]
+SECONDS_IN = {"us": 1e-6, "ms": 1e-3, "s": 1}
 
 
 def cpu_seconds(pid):
@@ -55,11 +56,7 @@ def load(url, seconds):
     _, text = timed_program(["wrk", "-t2", "-c16", f"-d{round(seconds)}s", "--latency", url])
     assert "Non-2xx" not in text, text
     p99, unit = re.search(r"99%\s+([\d.]+)(\w+)", text).groups()
-    return float(re.search(r"Requests/sec:\s+([\d.]+)", text)[1]), float(p99) * {
-        "us": 1e-6,
-        "ms": 1e-3,
-        "s": 1,
-    }[unit]
+    return float(re.search(r"Requests/sec:\s+([\d.]+)", text)[1]), float(p99) * SECONDS_IN[unit]
 
 
 def is_listening(port):

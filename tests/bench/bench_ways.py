@@ -3,13 +3,12 @@
 import contextlib
 import json
 import socket
-import ssl
 import statistics
 import subprocess
 import tempfile
 from pathlib import Path
 
-from harness import BIN, REPOSITORY, free_port
+from harness import BIN, REPOSITORY, free_port, make_certificate
 from measuring import daemon_with, saxpy, target, timed_pass, timed_program
 
 # The long suites are cut short, since no way in adds more to a minute than to a second.
@@ -28,13 +27,6 @@ ALONE = {"burn": "checks = burn\nburn.duration_s = 0.1", "p2p": "checks = p2p\np
 SECONDS_FOR_EACH, MOST_RUNS = 0.4, 100
 
 
-def certificate_in(folder):
-    files = {"tls_certificate": folder / "certificate", "tls_key": folder / "key"}
-    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
-    timed_program([*request.split(), "-out", files["tls_certificate"], "-keyout", files["tls_key"]])
-    return files
-
-
 def suites_of_one(folder):
     """The settings that make each check a suite, which is all that the prolog can run."""
     with daemon_with(emulate=1) as daemon:
@@ -50,9 +42,8 @@ def over_tcp(port):
     return connection
 
 
-def ways_to(daemon, tls_port, certificate):
+def ways_to(daemon, tls_port, context):
     """Each runs a suite on the first GPU, and returns the seconds that took."""
-    context = ssl.create_default_context(cafile=certificate)
     token, uuid = daemon.token, daemon.device()["uuid"]
 
     def over(**way):
@@ -76,7 +67,7 @@ def ways_to(daemon, tls_port, certificate):
     return {
         "socket": over(),
         "TCP": over(connect=lambda _: over_tcp(daemon.port)),
-        "TLS": over(connect=lambda _: context.wrap_socket(over_tcp(tls_port), server_hostname="localhost")),
+        "TLS": over(connect=lambda _: context.wrap_socket(over_tcp(tls_port), server_hostname="127.0.0.1")),
         "client": client,
         "prolog": prolog,
     }
@@ -92,10 +83,11 @@ def median_of(way, suite):
 def ways_in(options):
     with contextlib.ExitStack() as stack:
         folder, port = Path(stack.enter_context(tempfile.TemporaryDirectory())), free_port()
-        files, suites = certificate_in(folder), suites_of_one(folder)
+        context, suites = make_certificate(folder), suites_of_one(folder)
+        files = {"tls_certificate": folder / "certificate.pem", "tls_key": folder / "key.pem"}
         text = SHORTENED + "".join(suites.values())
         daemon = stack.enter_context(daemon_with(settings=text, tls_listen=f"127.0.0.1:{port}", **files))
-        ways = ways_to(daemon, port, files["tls_certificate"])
+        ways = ways_to(daemon, port, context)
         print(f"{'median ms':<20}", *(f"{name:>9}" for name in ["checks", *ways]))
         for suite in ["probe", *suites, "gate", "short_deep"]:
             timed_pass(daemon, suite=suite, devices=[0])  # loads its code

@@ -78,6 +78,11 @@ def timed_program(command, stderr=subprocess.PIPE, **options):
     return time.perf_counter() - start, finished.stdout
 
 
+def timed_peer(command, **options):
+    """With a time limit. Waiting with one polls, which would add to the milliseconds of our own programs."""
+    return timed_program(command, timeout=600, **options)
+
+
 def memory_held():
     """MiB in use on the first GPU, as nvidia-smi has it."""
     query = ["nvidia-smi", "-i", "0", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]

@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import tempfile
 import time
@@ -38,6 +39,15 @@ def free_port():
         with socket.socket() as probe, contextlib.suppress(OSError):
             probe.bind(("127.0.0.1", port))
             return port
+
+
+def make_certificate(folder):
+    """Writes key.pem and certificate.pem, for 127.0.0.1. Returns a client's context that trusts it alone."""
+    options = ["-x509", "-nodes", "-subj", "/CN=gpuvet", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
+    files = ["-keyout", folder / "key.pem", "-out", folder / "certificate.pem"]
+    command = ["openssl", "req", *options, *files, "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run(command, check=True, capture_output=True)
+    return ssl.create_default_context(cafile=folder / "certificate.pem")
 
 
 def is_alive(pid):

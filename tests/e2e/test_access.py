@@ -4,7 +4,6 @@ import contextlib
 import http.client
 import json
 import socket
-import ssl
 import stat
 from pathlib import Path
 
@@ -12,9 +11,9 @@ import pytest
 
 from commands import WRONG_RESULT
 from contract import OPERATIONS
-from harness import eventually, exchange, free_port
+from harness import eventually, exchange, free_port, make_certificate
 from mishaps import FIRST_DEVICE, QUICK, preflight_token, programs_with, refusal_of
-from tools import output_of
+from tools import require
 
 OPEN = ["/livez", "/v1/health", "/metrics", "/v1/openapi.json", "/"]
 # With what a caller who may gets. JOB is a finished job of the admin's.
@@ -50,14 +49,6 @@ def closed_statuses(connect, job_id, token):
     }
 
 
-def make_certificate(folder):
-    """Returns a client's context that trusts it alone."""
-    options = ["-x509", "-nodes", "-subj", "/CN=gpuvet", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
-    files = ["-keyout", folder / "key.pem", "-out", folder / "certificate.pem"]
-    output_of("openssl", "req", *options, *files, "-addext", "subjectAltName=IP:127.0.0.1")
-    return ssl.create_default_context(cafile=folder / "certificate.pem")
-
-
 class Secured:
     """A daemon with TLS, and with a plain port that is bound off loopback."""
 
@@ -79,6 +70,7 @@ class Secured:
 
 @pytest.fixture
 def secured(start_daemon, tmp_path):
+    require("openssl")
     return Secured(start_daemon, tmp_path)
 
 

@@ -126,7 +126,7 @@ def test_compute_sanitizer_finds_nothing(start_daemon, tool):
         "info",
     ]
     daemon = start_daemon(emulate=0, prefix=prefix, hang_timeout_s=100, driver_timeout_s=100)
-    # Past the held buffers, each buffer is an allocation of its own, with bounds that memcheck knows.
+    # At these sizes each buffer of more than a megabyte is its own allocation, whose bounds memcheck knows.
     large = [
         {"name": "typecast", "params": {"elements": 400_009}},
         {"name": "matrix_copy", "params": {"rows": 1031, "columns": 1033}},
