@@ -7,7 +7,7 @@
 #include <strings.h>
 #include <time.h>
 
-enum { SHOWN_LENGTH = 80 };
+enum { SHOWN_LENGTH = 80, MOST_FIELDS = 32 };
 
 // Stops the printing of a value that may have millions of members.
 static int append_until_full(const char *piece, size_t length, void *data)
@@ -46,6 +46,16 @@ int field_object(const char *name, const json_t *value, const char *const *known
                          key, *list ? list : "none");
     }
     return 0;
+}
+
+int field_members(const char *name, const json_t *value, const Field *fields, Error *error)
+{
+    const char *known[MOST_FIELDS + 1] = {0};
+    for (size_t i = 0; i < MOST_FIELDS && fields[i].name; i++) {
+        known[i] = fields[i].name;
+        *fields[i].value = json_object_get(value, fields[i].name);
+    }
+    return field_object(name, value, known, error);
 }
 
 static bool only_space(const char *text)

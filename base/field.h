@@ -13,6 +13,13 @@ void field_explain(const char *name, const json_t *value, Error *error, const ch
 bool field_absent(const json_t *value);
 // An object with no members but `known`, a NULL-terminated list.
 int field_object(const char *name, const json_t *value, const char *const *known, Error *error);
+// The same, for an object whose members are read one by one. Each of `fields`, which end with {0}, is pointed
+// at the member of its name, or at NULL.
+typedef struct Field {
+    const char *name;
+    const json_t **value;
+} Field;
+int field_members(const char *name, const json_t *value, const Field *fields, Error *error);
 int field_integer(const char *name, const json_t *value, uint64_t min, uint64_t max, uint64_t *result,
                   Error *error);
 int field_number(const char *name, const json_t *value, double min, double max, double *result, Error *error);

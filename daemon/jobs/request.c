@@ -17,8 +17,13 @@ const char *const priority_names[] = {"low", "normal", "high", NULL};
 #define LONGEST_DURATION_S 172800
 enum { LONGEST_DEVICE_NAME = 256 };
 
-static int read_suite(const json_t *value, const json_t *suites, JobRequest *request, json_t **entries,
-                      Error *error)
+// The members of a body, as the caller sent them. One that is absent is NULL.
+typedef struct Body {
+    const json_t *suite, *checks, *devices, *seed, *priority, *timeout_s, *duration_s, *labels, *share, *inject,
+        *clear_on_pass;
+} Body;
+
+static int read_suite(const json_t *value, const json_t *suites, JobRequest *request, Error *error)
 {
     AUTO_FREE const char **names = xcalloc(json_object_size(suites) + 1, sizeof *names);
     int count = 0;
@@ -28,23 +33,24 @@ static int read_suite(const json_t *value, const json_t *suites, JobRequest *req
     TRY(field_choice("suite", value, names, &chosen, error));
     request->suite = xstrdup(names[chosen]);
     request->is_gate = streq(request->suite, "gate") || streq(request->suite, "deep");
-    *entries = json_incref(json_object_get(suites, request->suite));
     return 0;
 }
 
+// An entry of `checks` is a check's name, or an object with its name, parameters and seed.
 static int read_entry(const json_t *entry, size_t position, PlannedCheck *planned, Error *error)
 {
-    static const char *const members[] = {"name", "params", "seed", NULL};
+    const json_t *name = entry, *params = NULL, *seed = NULL;
+    const Field fields[] = {{"name", &name}, {"params", &params}, {"seed", &seed}, {0}};
     AUTO_FREE char *field = xasprintf("checks[%zu]", position);
-    const bool bare = !json_is_object(entry);
-    if (!bare)
-        TRY(field_object(field, entry, members, error));
-    AUTO_FREE char *name_field = xasprintf("%s%s", field, bare ? "" : ".name");
-    TRY(check_read_name(name_field, bare ? entry : json_object_get(entry, "name"), &planned->check, error));
-    TRY(check_read_params(planned->check, json_object_get(entry, "params"), &planned->params, error));
+    AUTO_FREE char *name_field = xasprintf("%s%s", field, json_is_object(entry) ? ".name" : "");
     AUTO_FREE char *seed_field = xasprintf("%s.seed", field);
-    TRY(field_integer(seed_field, json_object_get(entry, "seed"), 0, UINT64_MAX, &planned->seed, error));
-    planned->has_seed = !field_absent(json_object_get(entry, "seed"));
+    if (json_is_object(entry))
+        TRY(field_members(field, entry, fields, error));
+    TRY(check_read_name(name_field, name, &planned->check, error));
+    TRY(check_read_params(planned->check, params, &planned->params, error));
+    TRY(field_integer(seed_field, seed, 0, UINT64_MAX, &planned->seed, error));
+    planned->has_seed = !field_absent(seed);
+    planned->ad_hoc = json_object_size(params) > 0;
     planned->intrusive = check_is_intrusive(planned->check, planned->params);
     planned->duration_s = json_get_number(planned->params, "duration_s");
     planned->runner = planned->check->run_group || planned->check->untrusted ? RUNNER_FRESH : RUNNER_RESIDENT;
@@ -70,8 +76,7 @@ static int add_entries(JobRequest *request, const json_t *entries, bool as_repla
         PlannedCheck *planned = &request->plan[request->count++];
         *planned = (PlannedCheck){.is_replay = as_replays};
         TRY(read_entry(entry, entry_at, planned, error));
-        planned->ad_hoc =
-            as_replays || (!request->suite && json_object_size(json_object_get(entry, "params")) > 0);
+        planned->ad_hoc = as_replays || (planned->ad_hoc && !request->suite);
         request->intrusive |= planned->intrusive;
         request->together |= planned->check->together || planned->check->run_group;
     }
@@ -79,15 +84,16 @@ static int add_entries(JobRequest *request, const json_t *entries, bool as_repla
     return 0;
 }
 
-static int read_plan(const json_t *body, const json_t *suites, JobRequest *request, Error *error)
+static int read_plan(const Body *body, const json_t *suites, JobRequest *request, Error *error)
 {
-    const json_t *suite = json_object_get(body, "suite"), *listed = json_object_get(body, "checks");
-    AUTO_JSON entries = NULL;
-    if (!field_absent(suite) && !field_absent(listed))
+    if (field_absent(body->checks)) {
+        TRY(read_suite(body->suite, suites, request, error));
+        return add_entries(request, json_object_get(suites, request->suite), false, error);
+    }
+    if (!field_absent(body->suite))
         return error_set(error, -EINVAL, "the job has both suite and checks; give one");
-    if (field_absent(listed))
-        TRY(read_suite(suite, suites, request, &entries, error));
-    TRY(field_list("checks", listed, MAX_CHECKS_IN_JOB, &entries, error));
+    AUTO_JSON entries = NULL;
+    TRY(field_list("checks", body->checks, MAX_CHECKS_IN_JOB, &entries, error));
     return add_entries(request, entries, false, error);
 }
 
@@ -161,39 +167,48 @@ static int read_clear_on_pass(const json_t *value, JobRequest *request, Error *e
     return 0;
 }
 
-static int read_urgency(const json_t *body, JobRequest *request, Error *error)
+static int read_urgency(const Body *body, JobRequest *request, Error *error)
 {
     int priority = request->timed ? PRIORITY_LOW : PRIORITY_NORMAL;
-    TRY(field_choice("priority", json_object_get(body, "priority"), priority_names, &priority, error));
+    TRY(field_choice("priority", body->priority, priority_names, &priority, error));
     // A job of low priority would give way to the next prolog's gate.
     request->priority = MAX((Priority)priority, request->clear_on_pass ? PRIORITY_NORMAL : PRIORITY_LOW);
-    request->timeout_given = !field_absent(json_object_get(body, "timeout_s"));
+    request->timeout_given = !field_absent(body->timeout_s);
     double timeout = (request->intrusive ? INTRUSIVE_TIMEOUT_S : QUICK_TIMEOUT_S) +
                      TIMEOUT_FACTOR * (total_duration(request) + micros_to_seconds(request->repeat));
-    TRY(field_number("timeout_s", json_object_get(body, "timeout_s"), 0.001, LONGEST_TIMEOUT_S, &timeout,
-                     error));
+    TRY(field_number("timeout_s", body->timeout_s, 0.001, LONGEST_TIMEOUT_S, &timeout, error));
     request->timeout = micros_from_seconds(timeout);
     return 0;
 }
 
-static int read_members(const json_t *body, const json_t *suites, JobRequest *request, Error *error)
+static int read_members(const json_t *sent, const json_t *suites, JobRequest *request, Error *error)
 {
-    static const char *const members[] = {"suite",    "checks",    "devices",       "seed",
-                                          "priority", "timeout_s", "duration_s",    "labels",
-                                          "share",    "inject",    "clear_on_pass", NULL};
-    TRY(field_object("the job", body, members, error));
-    TRY(read_plan(body, suites, request, error));
-    TRY(read_duration(json_object_get(body, "duration_s"), request, error));
-    TRY(field_list("devices", json_object_get(body, "devices"), MAX_DEVICE_NAMES, &request->devices, error));
+    Body body;
+    const Field fields[] = {{"suite", &body.suite},
+                            {"checks", &body.checks},
+                            {"devices", &body.devices},
+                            {"seed", &body.seed},
+                            {"priority", &body.priority},
+                            {"timeout_s", &body.timeout_s},
+                            {"duration_s", &body.duration_s},
+                            {"labels", &body.labels},
+                            {"share", &body.share},
+                            {"inject", &body.inject},
+                            {"clear_on_pass", &body.clear_on_pass},
+                            {0}};
+    TRY(field_members("the job", sent, fields, error));
+    TRY(read_plan(&body, suites, request, error));
+    TRY(read_duration(body.duration_s, request, error));
+    TRY(field_list("devices", body.devices, MAX_DEVICE_NAMES, &request->devices, error));
     JSON_EACH (name, request->devices)
         if (!json_is_number(name))
             TRY(field_text("devices", name, LONGEST_DEVICE_NAME, &(const char *){NULL}, error));
-    TRY(field_integer("seed", json_object_get(body, "seed"), 0, UINT64_MAX, &request->seed, error));
-    TRY(field_flag("share", json_object_get(body, "share"), &request->share, error));
-    TRY(read_labels(json_object_get(body, "labels"), request, error));
-    TRY(read_inject(json_object_get(body, "inject"), request, error));
-    TRY(read_clear_on_pass(json_object_get(body, "clear_on_pass"), request, error));
-    return read_urgency(body, request, error);
+    TRY(field_integer("seed", body.seed, 0, UINT64_MAX, &request->seed, error));
+    TRY(field_flag("share", body.share, &request->share, error));
+    TRY(read_labels(body.labels, request, error));
+    TRY(read_inject(body.inject, request, error));
+    TRY(read_clear_on_pass(body.clear_on_pass, request, error));
+    return read_urgency(&body, request, error);
 }
 
 static void print_params(JobRequest *request)
@@ -210,6 +225,8 @@ static void print_params(JobRequest *request)
     }
 }
 
+// The fingerprint tells whether an Idempotency-Key comes with the same body again. The text is what the store
+// keeps, so that a queued job can be read again after a restart, with the same seed.
 static void keep_as_text(const json_t *body, JobRequest *request)
 {
     AUTO_JSON members = json_is_object(body) ? json_copy((json_t *)body) : json_object();

@@ -12,7 +12,7 @@ enum { MAX_DEVICE_NAMES = 256, MAX_LABELS = 32, MAX_LABEL_KEY = 128, MAX_LABEL_V
 
 typedef struct PlannedCheck {
     const Check *check;
-    json_t *params; // NULL for the caller's own code, whose values would take 25 times the room of their text
+    json_t *params; // NULL for a caller's kernel: parsed, they would take 25 times the memory of params_text
     char *params_text;
     double duration_s; // 0 unless it runs for a time
     bool intrusive;
@@ -48,7 +48,7 @@ typedef struct JobRequest {
 
     bool intrusive, together;
     bool timed;   // it runs for a duration
-    bool is_gate; // holds the whole gate: standing failures fail it, and it can end them
+    bool is_gate; // the suite is gate or deep: a standing failure fails it, and its pass can end findings
 } JobRequest;
 
 // `body` may be NULL, as {} is. This keeps no large part of it, and may run on any thread.

@@ -34,10 +34,17 @@ static int add_kernel(json_t *suite, const char *file, const char *value, Error 
     return 0;
 }
 
-// Each parameter is held to its range on its own line; how they go together only once all are `complete`.
+// An entry of a suite is {"name", "params"?}, as in the body of a job. Its name has been validated.
+static const Check *check_of(const json_t *entry)
+{
+    return check_find(json_get_text(entry, "name"));
+}
+
+// Each parameter is held to its range as its line is read. Whether they fit together is checked only once the
+// suite is `complete`.
 static int validate_entry(const json_t *entry, bool complete, Error *error)
 {
-    Check check = *check_find(json_get_text(entry, "name"));
+    Check check = *check_of(entry);
     AUTO_JSON params = NULL;
     if (!complete)
         check.validate = NULL;
@@ -54,7 +61,7 @@ static int set_param(json_t *suite, const char *key, const char *value, Error *e
     AUTO_JSON typed = json_loads(value, JSON_DECODE_ANY, NULL);
     bool listed = false;
     JSON_EACH (entry, suite) {
-        if (!streq(json_get_text(entry, "name"), check))
+        if (check_of(entry) != check_find(check))
             continue;
         listed = true;
         json_object_set_new_nocheck(json_ensure(entry, "params", json_object), dot + 1,
