@@ -32,7 +32,7 @@ static json_t *judge_rate(Fleet *fleet, const char *check, const char *rate, con
         const double share = json_number_value(value) / middle;
         if (share < 1 - tolerance / 100)
             outlier_add(json_object_get(fleet->gpus, key), OUTCOME_WARN, 1 - share, "slow",
-                        json_textf("%s: %s is %s, %.0f%% of the median", check, rate,
+                        json_textf("%s: %s at %s, %.0f%% of the median", check, words_of_rate_name(rate).text,
                                    words_of_rate(rate, json_number_value(value)).text, 100 * share));
     }
     return json_pack("{ss ss sI so so so}", "check", check, "rate", rate, "gpus", (json_int_t)count, "lowest",
@@ -154,7 +154,7 @@ static void print_medians(const json_t *medians)
         const char *rate = text_of(row, "rate"), *model = text_of(row, "model");
         if (json_array_size(table) == 0)
             TABLE_ROW(table, model, "GPUS", "LOWEST", "MEDIAN", "HIGHEST");
-        TABLE_ROW(table, words_of("%s %s", text_of(row, "check"), rate).text,
+        TABLE_ROW(table, words_of("%s: %s", text_of(row, "check"), words_of_rate_name(rate).text).text,
                   words_of("%.0f", json_get_number(row, "gpus")).text,
                   words_of_rate(rate, json_get_number(row, "lowest")).text,
                   words_of_rate(rate, json_get_number(row, "median")).text,

@@ -70,7 +70,7 @@ void health_add_trend(json_t *table, const json_t *trend)
     const double then = json_get_number(first, "value");
     const double now = json_get_number(json_array_get(points, json_array_size(points) - 1), "value");
     const char *rate = text_of(trend, "rate");
-    TABLE_ROW(table, words_of("%s %s", text_of(trend, "check"), rate).text,
+    TABLE_ROW(table, words_of("%s: %s", text_of(trend, "check"), words_of_rate_name(rate).text).text,
               words_of("%.10s", text_of(first, "at")).text, words_of_rate(rate, then).text,
               words_of_rate(rate, now).text, then > 0 ? words_of("%+.1f%%", 100 * (now / then - 1)).text : "");
 }

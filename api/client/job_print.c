@@ -13,12 +13,9 @@ static void describe_coverage(Buffer *text, const json_t *check)
                       json_get_number(metrics, "sms_total"));
     else
         buffer_printf(text, "%lld values", (long long)json_get_integer(check, "compared"));
-    JSON_EACH_MEMBER (name, rate, json_object_get(check, "rates")) {
-        const char *unit =
-            strstr(name, "_bytes_per_s") ? strstr(name, "_bytes_per_s") : strstr(name, "_ops_per_s");
-        buffer_printf(text, ", %.*s %s", unit ? (int)(unit - name) : (int)strlen(name), name,
+    JSON_EACH_MEMBER (name, rate, json_object_get(check, "rates"))
+        buffer_printf(text, ", %s %s", words_of_rate_name(name).text,
                       words_of_rate(name, json_get_number(rate, "value")).text);
-    }
 }
 
 char *job_describe_members(const json_t *object)
@@ -59,9 +56,17 @@ char *job_describe(const json_t *job)
     return buffer_take(&text);
 }
 
-static void add_check(json_t *table, const char *gpu, const json_t *check)
+// A tenant, say, makes a gate skip a dozen checks with one message.
+static bool repeats_skip(const json_t *check, const json_t *before)
 {
-    AUTO_FREE char *detail = job_describe_check(check);
+    return member_is(check, "status", "skipped") && member_is(before, "reason", text_of(check, "reason")) &&
+           member_is(before, "message", text_of(check, "message"));
+}
+
+static void add_check(json_t *table, const char *gpu, const json_t *check, const json_t *before)
+{
+    AUTO_FREE char *detail = repeats_skip(check, before) ? xasprintf("%s, as above", text_of(check, "reason"))
+                                                         : job_describe_check(check);
     TABLE_ROW(table, gpu, text_of(check, "name"), text_of(check, "status"),
               words_of_seconds(json_get_number(check, "duration_ms") / 1e3).text, detail);
     const json_t *evidence = json_object_get(check, "evidence");
@@ -86,11 +91,14 @@ static void add_result(json_t *table, const json_t *result, bool brief)
     const Words gpu = words_of("%lld", (long long)json_get_integer(device, "index"));
     size_t passed = 0;
     double passed_ms = 0;
+    const json_t *shown = NULL;
     JSON_EACH (check, json_object_get(result, "checks")) {
-        if (brief && member_is(check, "status", "pass"))
+        if (brief && member_is(check, "status", "pass")) {
             passed++, passed_ms += json_get_number(check, "duration_ms");
-        else if (!brief || !member_is(check, "reason", "unsupported"))
-            add_check(table, gpu.text, check);
+        } else if (!brief || !member_is(check, "reason", "unsupported")) {
+            add_check(table, gpu.text, check, shown);
+            shown = check;
+        }
     }
     if (passed > 0)
         TABLE_ROW(table, gpu.text, words_of("%zu check%s", passed, plural(passed)).text, "pass",

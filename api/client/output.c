@@ -5,14 +5,6 @@
 
 enum { MOST_COLUMNS = 8, GAP = 2, NARROWEST_LAST_COLUMN = 16 };
 
-Words words_of(const char *format, ...)
-{
-    Words words;
-    AUTO_FREE char *text = FORMATTED(format);
-    snprintf(words.text, sizeof words.text, "%s", make_printable(text));
-    return words;
-}
-
 Words words_of_seconds(double seconds)
 {
     if (seconds < 1)
@@ -20,15 +12,6 @@ Words words_of_seconds(double seconds)
     if (seconds < 120)
         return words_of("%.1f s", seconds);
     return seconds < 7200 ? words_of("%.1f min", seconds / 60) : words_of("%.1f h", seconds / 3600);
-}
-
-Words words_of_rate(const char *name, double value)
-{
-    static const char *const prefixes[] = {"", "k", "M", "G", "T", "P"};
-    size_t prefix = 0;
-    for (; value >= 999.5 && prefix + 1 < ARRAY_LENGTH(prefixes); prefix++)
-        value /= 1000;
-    return words_of("%.3g %s%s/s", value, prefixes[prefix], strstr(name, "bytes_per_s") ? "B" : "op");
 }
 
 Words words_of_time(const char *time)

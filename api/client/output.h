@@ -4,19 +4,12 @@
 #include <stdio.h>
 
 #include "base/json.h"
+#include "base/words.h"
 
 enum { SCREEN_WIDTH = 80 };
 
-// A short text that needs no freeing.
-typedef struct Words {
-    char text[48];
-} Words;
-
-Words words_of(const char *format, ...) PRINTF_LIKE(1, 2);
 // "0.52 ms", "3.1 s", "2.0 h".
 Words words_of_seconds(double seconds);
-// With the unit that the name ends in: "2.95 TB/s" for bandwidth_bytes_per_s.
-Words words_of_rate(const char *name, double value);
 // An RFC 3339 time as "2026-01-02 13:27:33".
 Words words_of_time(const char *time);
 // "3", or "3 (emulated)".

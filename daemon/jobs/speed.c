@@ -1,8 +1,8 @@
 #include "daemon/jobs/speed.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 
+#include "base/words.h"
 #include "daemon/jobs/throttle.h"
 
 // Of siblings or the past. Healthy cards of one model differ by about a tenth when they run into their power
@@ -38,16 +38,7 @@ static void append_subject(Buffer *text, const char *rate)
     for (size_t i = 0; i < ARRAY_LENGTH(subjects); i++)
         if (streq(rate, subjects[i][0]))
             return buffer_puts(text, subjects[i][1]);
-    for (; *rate && *rate != '_'; rate++)
-        buffer_printf(text, "%c", toupper((unsigned char)*rate));
-}
-
-static void append_amount(Buffer *text, const char *rate, double value)
-{
-    const bool bytes = strstr(rate, "_bytes_"), integers = strstr(rate, "int8") || strstr(rate, "arithmetic");
-    const double amount = value / (bytes ? 1e9 : 1e12);
-    buffer_printf(text, amount >= 100 ? "%.0f %s" : "%.3g %s", amount,
-                  bytes ? "GB/s" : (integers ? "TOP/s" : "TFLOP/s"));
+    buffer_puts(text, words_of_rate_name(rate).text);
 }
 
 static void append_cause(Buffer *text, const SpeedSample *sample, Cause cause)
@@ -113,10 +104,8 @@ Severity speed_judge(const SpeedSample *sample, char **message)
             continue;
         AUTO_BUFFER text = {0};
         append_subject(&text, rate.name);
-        buffer_puts(&text, " ran at ");
-        append_amount(&text, rate.name, rate.value);
-        buffer_printf(&text, "; %s ", yardsticks[i].words);
-        append_amount(&text, rate.name, yardsticks[i].reference);
+        buffer_printf(&text, " ran at %s; %s %s", words_of_rate(rate.name, rate.value).text,
+                      yardsticks[i].words, words_of_rate(rate.name, yardsticks[i].reference).text);
         append_cause(&text, sample, cause);
         *message = buffer_take(&text);
         return yardsticks[i].severity;

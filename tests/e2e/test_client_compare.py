@@ -74,7 +74,7 @@ def test_outliers_are_named_worst_first(fleet):
     )
     table = run(CLIENT, "compare", input=text).stdout
     assert all(len(line) <= 80 and line.isprintable() for line in table.splitlines())
-    assert f"slow memory: {RATE} is 1.5 TB/s, 52% of the median" in flowed(table)
+    assert "slow memory: bandwidth at 1500 GB/s, 52% of the median" in flowed(table)
     assert '1 wrong word {"metrics":{ ?' in flowed(table)
     assert "fail GPU 0: 2 wrong words" in flowed(table)
 

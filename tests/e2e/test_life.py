@@ -150,7 +150,8 @@ def test_when_a_gpu_was_last_verified(start_daemon):
     daemon = start_daemon(tenant_wait_s=0)
     daemon.run(suite="gate", share=True)
     daemon.emulation(0, tenant=True)
-    assert "add --share" in said(daemon, "run", "gate", code=3)
+    skipped = said(daemon, "run", "gate", code=3)
+    assert "--share" in skipped and skipped.count("busy: tenant") == 1 and "busy, as above" in skipped
     daemon.emulation(0)
     assert "idle never" in said(daemon, "status")
 
@@ -166,7 +167,7 @@ def test_when_a_gpu_was_last_verified(start_daemon):
     (trend,) = [each for each in daemon.device()["trends"] if each["check"] == "memory"]
     rate = checks_of(job)["memory"]["rates"][trend["rate"]]["value"]
     assert [point["value"] for point in trend["points"]] == [pytest.approx(rate)]
-    assert f"gemm fp64_ops_per_s {verified[:10]} 1 Gop/s 1 Gop/s +0.0%" in said(daemon, "status", "--verbose")
+    assert f"gemm: FP64 {verified[:10]} 1 GFLOP/s 1 GFLOP/s +0.0%" in said(daemon, "status", "--verbose")
 
 
 def test_a_job_repeats_until_its_time_is_up_or_it_fails(daemon):

@@ -144,7 +144,7 @@ def test_a_burn_is_plotted_while_it_runs_and_can_be_cancelled(daemon, visit):
     page.get_by_label("GPUs to test").select_option(label="GPU 1")
     page.get_by_role("button", name="Run").click()
     expect(page.locator(".plots h3")).to_have_text(["Temperature", "Power", "SM clock", "Verified rate"])
-    expect(page.locator(".plots small")).to_contain_text(["peak 61 °C", "peak 412 W", "peak 1755 MHz", "op/s"])
+    expect(page.locator(".plots small")).to_contain_text(["peak 61 °C", "peak 412 W", "peak 1755 MHz", "OP/s"])
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator("#detail")).to_contain_text("cancelled")
     (job,) = daemon.get("/v1/jobs?state=cancelled")["jobs"]
