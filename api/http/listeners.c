@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 #include "api/http/server.h"
+#include "base/address.h"
 #include "base/file.h"
-#include "daemon/settings/address.h"
 
 enum { ACCEPTS_PER_TURN = 16 };
 

@@ -1,14 +1,15 @@
 #include "daemon/settings/settings.h"
 
+#include <net/if.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/address.h"
 #include "base/field.h"
 #include "base/file.h"
-#include "daemon/settings/address.h"
 #include "daemon/settings/expect.h"
 #include "daemon/settings/ini_file.h"
 #include "daemon/settings/suites.h"
@@ -47,6 +48,7 @@ static const Setting table[] = {
     {"node_name", AT(node_name), NAME, FIXED, "auto"},
     {"expected_gpus", AT(expected_gpus), COUNT, RELOADS, "auto", EXPECT_AS_ON_BUS, MAX_GPUS},
     {"ignore_ports", AT(ignore_ports), LIST, RELOADS, "none", 0, 256},
+    {"collective_interface", AT(collective_interface), NAME, RELOADS, "none"},
     {"context", AT(context), CHOICE, RELOADS, "persistent", .choices = contexts},
     {"probe_interval_s", AT(probe_interval), SECONDS, RELOADS, "60", 0.05, 86400},
     {"sample_interval_s", AT(sample_interval), SECONDS, RELOADS, "5", 0.05, 600},
@@ -234,6 +236,13 @@ static int load(Settings *settings, const char *path, const json_t *flags, Error
                          settings->kernel_log);
     if (settings->expected.ports > 0 && !*settings->infiniband_dir)
         return error_set(error, -EINVAL, "[expect] asks for ports, and infiniband_dir is none");
+    // NCCL would read some of these characters as a list or a pattern.
+    if (strlen(settings->collective_interface) >= IF_NAMESIZE ||
+        strpbrk(settings->collective_interface, " \t,:/^=*"))
+        return error_set(error, -EINVAL,
+                         "collective_interface is \"%.80s\"; it must be the name of one network interface, "
+                         "such as eth0, or none",
+                         settings->collective_interface);
     if (settings->patrol_idle && settings->context == CONTEXT_ON_DEMAND)
         return error_set(error, -EINVAL, "[patrol] needs a context on an idle GPU, and context is on-demand");
     if (*settings->tls_listen && !(*settings->tls_certificate && *settings->tls_key))

@@ -12,7 +12,8 @@ typedef enum ContextPolicy { CONTEXT_PERSISTENT, CONTEXT_ON_DEMAND } ContextPoli
 typedef struct Settings {
     // Empty when switched off.
     char *socket, *listen, *tls_listen, *tls_certificate, *tls_key, *state_dir, *kernel_log, *infiniband_dir;
-    char *node_name; // "auto" for the host's
+    char *node_name;            // "auto" for the host's
+    char *collective_interface; // empty when collectives across nodes are off
     int emulate, expected_gpus, queue_limit, history_jobs, history_days;
     int context;      // a ContextPolicy
     int dcgm_metrics; // yes or no

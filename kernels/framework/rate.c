@@ -29,6 +29,8 @@ void rate_report(Run *run, const char *name, Rate rate)
     const double share = rate.ceiling > 0 ? rate.work / seconds_at_floor(rate) / rate.ceiling : 0;
     report_rate(&run->report, name, rate.work, rate.seconds, rate.ceiling, share);
     json_t *judged = json_object_get(json_object_get(run->report.fields, "rates"), name);
+    if (rate.floor > 0 && !run->device->info.emulated)
+        json_object_set_new(judged, "floor", json_measure(round(rate.floor)));
     if (rate.clock_share > 0)
         json_object_set_new(judged, "clock_share", json_measure(round(rate.clock_share * 1e3) / 1e3));
     if (rate.method)

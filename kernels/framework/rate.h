@@ -14,6 +14,7 @@ typedef struct Rate {
     // Optional. A rate is compared only with past ones of the same method, so change this along with the way
     // that the rate is measured.
     const char *method;
+    double floor; // work a second, where there is no ceiling to take a share of; 0 for none
 } Rate;
 
 // Work that is too brief to judge gives only a metric.

@@ -1,15 +1,23 @@
-#include "daemon/settings/address.h"
+#include "base/address.h"
 
 #include <netdb.h>
 #include <stdlib.h>
 
-int address_parse(const char *text, Address *address, Error *error)
+int address_check(const char *text, Error *error)
 {
-    AUTO_FREE char *copy = xstrdup(text);
-    char *host = copy, *colon = strrchr(copy, ':'), *end = NULL;
+    const char *colon = strrchr(text, ':');
+    char *end = NULL;
     const long port = colon ? strtol(colon + 1, &end, 10) : 0;
     if (port < 1 || port > UINT16_MAX || *end)
         return error_set(error, -EINVAL, "\"%s\" is not HOST:PORT with a port from 1 to 65535", text);
+    return 0;
+}
+
+int address_parse(const char *text, Address *address, Error *error)
+{
+    TRY(address_check(text, error));
+    AUTO_FREE char *copy = xstrdup(text);
+    char *host = copy, *colon = strrchr(copy, ':');
     *colon = '\0';
     if (host[0] == '[' && colon[-1] == ']')
         host++, colon[-1] = '\0';
