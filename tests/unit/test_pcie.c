@@ -32,6 +32,54 @@ static void test_faults_are_traced_to_their_direction(void **state)
     info->emulated = true;
 }
 
+// Two whole pieces and a short one, so that the first buffer is used again.
+#define THREE_PIECES "{'bytes': 50400000}"
+enum { THREE_PIECES_WORDS = 50400000 / 8, PIECE_WORDS = 3 << 20 };
+
+static void test_every_word_of_every_piece_is_compared(void **state)
+{
+    DeviceInfo *info = &trial_rig(0)->device->info;
+    info->emulated = false;
+    AUTO_JSON clean = TRIAL("pcie", THREE_PIECES);
+    assert_status(clean, "pass");
+    // By the GPU after each of four trips, and once by the host.
+    assert_int_equal(json_get_integer(clean, "compared"), 5 * THREE_PIECES_WORDS);
+    static const int places[] = {PIECE_WORDS, THREE_PIECES_WORDS - 1, THREE_PIECES_WORDS + PIECE_WORDS - 1};
+    for (size_t i = 0; i < ARRAY_LENGTH(places); i++) {
+        AUTO_FREE char *fault = xasprintf("{'kind': 'bit_flip', 'at': %d}", places[i]);
+        AUTO_JSON result = TRIAL("pcie", THREE_PIECES, fault);
+        assert_located(result);
+        assert_int_equal(json_get_integer(result, "mismatches"), 1);
+    }
+    info->emulated = true;
+}
+
+static const DeviceOps *sound_ops;
+
+// Flips a bit of a long copy on its way out, and so flips it again on its way back.
+static void copy_and_flip(Device *device, void *to, const void *from, uint64_t bytes)
+{
+    sound_ops->copy(device, to, from, bytes);
+    if (bytes > 8 * MIB)
+        ((char *)to)[bytes - 1] ^= 1;
+}
+
+static void test_the_host_finds_errors_that_cancel_out(void **state)
+{
+    Device *device = trial_rig(0)->device;
+    DeviceOps ops = *(sound_ops = device->ops);
+    ops.copy = copy_and_flip;
+    device->ops = &ops;
+    device->info.emulated = false;
+    AUTO_JSON one_piece = TRIAL("pcie");
+    AUTO_JSON three_pieces = TRIAL("pcie", THREE_PIECES);
+    device->info.emulated = true;
+    device->ops = sound_ops;
+    AUTO_JSON place = trial_json("{'direction': 'to_host', 'address': '0x00017ffff8'}");
+    assert_true(evidence_names(json_array_get(json_object_get(one_piece, "evidence"), 0), place));
+    assert_true(evidence_names(json_array_get(json_object_get(three_pieces, "evidence"), 0), place));
+}
+
 static void test_link_from_sysfs(void **state)
 {
     static const char *const files[][2] = {{"current_link_speed", "16.0 GT/s PCIe\n"},
@@ -65,6 +113,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_emulated_device_has_no_link),
         cmocka_unit_test(test_faults_are_traced_to_their_direction),
+        cmocka_unit_test(test_every_word_of_every_piece_is_compared),
+        cmocka_unit_test(test_the_host_finds_errors_that_cancel_out),
         cmocka_unit_test(test_link_from_sysfs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
