@@ -87,6 +87,7 @@ static int run_memory(Run *run)
             TRY(march_run(&march));
             report_tested(&run->report, pattern_names[march.pattern]);
             rate_report(run, MARCH_RATE_NAME, march_rate(&march));
+            report_metric(&run->report, "whole_sweep_bytes_per_s", march_whole_bytes_per_s(&march));
             if (march.found.wrong > 0)
                 return diagnose(run, &march);
         }

@@ -82,16 +82,27 @@ static Rate sweep_rate(const Run *run, Access access, double bytes, double secon
                   FLOOR_SHARE, .method = "quickest region"};
 }
 
-Rate march_rate(const March *march)
+static Rate rate_at(const March *march, const double s_per_byte[ACCESSES])
 {
     Rate rate = sweep_rate(march->sweeper->run, ACCESS_READ, 0, 0);
     const double bytes = (double)span_bytes(&march->span);
     for (const Step *step = march_c_minus; step < march_c_minus + MAX_STEPS; step++) {
         rate.work += sweep_rate(march->sweeper->run, step->access, bytes, 0).work;
-        rate.seconds += bytes * march->best_s_per_byte[step->access];
+        rate.seconds += bytes * s_per_byte[step->access];
         rate.timings++;
     }
     return rate;
+}
+
+Rate march_rate(const March *march)
+{
+    return rate_at(march, march->best_s_per_byte);
+}
+
+double march_whole_bytes_per_s(const March *march)
+{
+    const Rate rate = rate_at(march, march->best_whole_s_per_byte);
+    return rate.work / rate.seconds;
 }
 
 // A word whose address differs in one high bit, as if that address line were stuck.
@@ -136,13 +147,20 @@ static void queue_step(March *march, unsigned index, Region region)
     run_mark(run, 1);
 }
 
-static int finish_step(March *march, unsigned index, Region region)
+static void keep_quickest(double *best_s_per_byte, double seconds, uint64_t bytes)
+{
+    if (*best_s_per_byte == 0 || seconds / (double)bytes < *best_s_per_byte)
+        *best_s_per_byte = seconds / (double)bytes;
+}
+
+// Adds the time that the step took in this region to `step_s`.
+static int finish_step(March *march, unsigned index, Region region, double *step_s)
 {
     TRY(collect(march, index));
-    double *best = &march->best_s_per_byte[patterns[march->pattern].steps[index].access];
-    const double s_per_byte = run_seconds_between(march->sweeper->run, 0, 1) / (double)region_bytes(region);
-    if (*best == 0 || s_per_byte < *best)
-        *best = s_per_byte;
+    const double seconds = run_seconds_between(march->sweeper->run, 0, 1);
+    keep_quickest(&march->best_s_per_byte[patterns[march->pattern].steps[index].access], seconds,
+                  region_bytes(region));
+    *step_s += seconds;
     if (index == STEP_BEFORE_FAULT && march->plant)
         plant(march, region, data_of_step(march, index + 1));
     return 0;
@@ -160,6 +178,7 @@ static int sweep_span(March *march, unsigned first, unsigned last)
         evict(march, data_of_step(march, first));
     if (steps[first].held)
         TRY(run_pause(run, march->hold_s));
+    double step_s[MAX_STEPS] = {0};
     for (size_t done = 0; done < span->count; done++) {
         const size_t place = descending ? span->count - 1 - done : done;
         for (unsigned index = first; index <= last; index++) {
@@ -168,9 +187,11 @@ static int sweep_span(March *march, unsigned first, unsigned last)
                 span_take(run, span, place + 1);
             if (frees && index == first && done > 0 && march->found.wrong == 0)
                 span_give_back(run, span, descending ? place + 1 : place - 1);
-            TRY(finish_step(march, index, span->regions[place]));
+            TRY(finish_step(march, index, span->regions[place], &step_s[index]));
         }
     }
+    for (unsigned index = first; index <= last; index++)
+        keep_quickest(&march->best_whole_s_per_byte[steps[index].access], step_s[index], span_bytes(span));
     return 0;
 }
 

@@ -22,6 +22,8 @@ typedef struct March {
     Findings found;
     // Of the quickest sweep of a region of each kind so far, through any number of runs; 0 for none.
     double best_s_per_byte[ACCESSES];
+    // The same for a sweep of the whole span, which takes as long as its regions together.
+    double best_whole_s_per_byte[ACCESSES];
 } March;
 
 // A span that is only planned is allocated on the way.
@@ -30,5 +32,7 @@ int march_run(March *march);
 bool march_passes_cache(const Run *run, const Span *span);
 // The bytes that the six sweeps of March C- move, and the time they take at their quickest.
 Rate march_rate(const March *march);
+// The same bytes a second, by the quickest sweeps of the whole span.
+double march_whole_bytes_per_s(const March *march);
 // What wrong words follow, given a march and its replay: "address", "sm", "nothing" or "unclear".
 const char *march_blame(const Findings *first, const Findings *replay);

@@ -100,6 +100,30 @@ static void test_a_fault_after_regions_were_freed_is_found_and_replayed(void **s
     assert_string_equal(json_string_value(result_metric(result, "fault_follows")), "nothing");
 }
 
+static unsigned timings;
+
+// The first of two regions takes 1 s in every sweep, and the second 3 s. The march visits them in this order.
+static double time_regions_unevenly(Device *device, unsigned first, unsigned second)
+{
+    static const double seconds[] = {1, 1, 1, 3, 3, 3, 3, 1, 3, 3, 1, 1};
+    return seconds[timings++ % ARRAY_LENGTH(seconds)];
+}
+
+static void test_a_slow_region_lowers_only_the_rate_of_whole_sweeps(void **state)
+{
+    Device *device = trial_rig(0)->device;
+    DeviceOps ops = *(sound_ops = device->ops);
+    ops.seconds_between = time_regions_unevenly;
+    device->ops = &ops;
+    AUTO_JSON result = TRIAL("memory", "{'bytes': 25165824}");
+    device->ops = sound_ops;
+    // Six sweeps make ten accesses to each byte.
+    assert_int_equal(json_number_value(result_metric(result, "bandwidth_bytes_per_s")),
+                     10 * 25165824 / (6 * 2));
+    assert_int_equal(json_number_value(result_metric(result, "whole_sweep_bytes_per_s")),
+                     10 * 25165824 / (6 * 4));
+}
+
 static void test_march_reads_each_word_five_times(void **state)
 {
     AUTO_JSON result = TRIAL("memory", "{'bytes': 49184}");
@@ -184,6 +208,7 @@ int main(void)
         cmocka_unit_test(test_an_alias_between_regions_is_found),
         cmocka_unit_test(test_march_starts_before_it_has_all_memory),
         cmocka_unit_test(test_a_fault_after_regions_were_freed_is_found_and_replayed),
+        cmocka_unit_test(test_a_slow_region_lowers_only_the_rate_of_whole_sweeps),
         cmocka_unit_test(test_march_reads_each_word_five_times),
         cmocka_unit_test(test_takes_all_but_the_headroom),
         cmocka_unit_test(test_taken_memory_is_busy_unless_shared),
