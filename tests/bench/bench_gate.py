@@ -12,6 +12,10 @@ from measuring import daemon_with, show, show_idle_context, spread, target, time
 
 # Test 4, moving inversions with a random pattern, makes four accesses a word; gpuvet's march makes ten.
 MEMTEST_ACCESSES, MARCH_ACCESSES = 4, 10
+# It works through the memory in equal steps, so a part gives the same rate as the whole card.
+MEMTEST_MIB = 16384
+NVBANDWIDTH_TESTS = {"to_device": "host_to_device_memcpy_ce", "to_host": "device_to_host_memcpy_ce"}
+LINK_TURNS = 5
 
 
 def joules_used():
@@ -47,59 +51,89 @@ def run_gates(count):
     return [checks_of(job) for _, job in runs]
 
 
+def metric(checks, name):
+    return [check["metrics"][name] for check in checks]
+
+
+def run_alone(name, times):
+    """In a new daemon. The first run, which loads the code, is left out."""
+    with daemon_with() as daemon:
+        return [checks_of(timed_pass(daemon, checks=[name], devices=[0])[1])[name] for _ in range(times + 1)][
+            1:
+        ]
+
+
+def show_rate(figure, rates, ceiling):
+    """Returns their median."""
+    rate = statistics.median(rates)
+    beside = f"{rate / ceiling:.0%} of the ceiling's {ceiling / 1e9:.1f}"
+    show(figure, f"{rate / 1e9:.1f} GB/s, least {min(rates) / 1e9:.1f}", beside)
+    return rate
+
+
+def memory(where, checks):
+    """Returns the rate from start to end."""
+    tested = min(metric(checks, "bytes_tested"))
+    covered = tested / max(metric(checks, "bytes_total"))
+    ceiling = ceilings.measure("transfers")["memory"]
+    overall = [MARCH_ACCESSES * tested / (check["duration_ms"] / 1e3) for check in checks]
+    show(f"memory {where}, at least", f"{covered:.1%} of the card")
+    whole = show_rate("  sweeps of all that memory", metric(checks, "whole_sweep_bytes_per_s"), ceiling)
+    show_rate("  the quickest region", metric(checks, "bandwidth_bytes_per_s"), ceiling)
+    target(f"memory {where} at 2,900 GB/s on 99% of the card", whole >= 2.9e12 and covered >= 0.99)
+    return show_rate("  start to end, with allocating and freeing", overall, ceiling)
+
+
+def beside_nvbandwidth(program):
+    """In a virtual machine the link's rate depends on the host pages that a process happens to pin. So the two
+    take turns, each time in a new process, and each is judged by its best turn."""
+    ours, theirs = collections.defaultdict(list), collections.defaultdict(list)
+    for _ in range(LINK_TURNS):
+        checks = run_alone("pcie", 3)
+        seconds, text = timed_peer([program, "-t", *NVBANDWIDTH_TESTS.values()])
+        for way, test in NVBANDWIDTH_TESTS.items():
+            ours[way].append(statistics.median(metric(checks, f"{way}_bytes_per_s")) / 1e9)
+            theirs[way].append(float(re.search(rf"SUM {test} ([\d.]+)", text)[1]))
+    show("pcie alone, and nvbandwidth", f"{checks[-1]['duration_ms']:.1f} ms and {seconds:.1f} s")
+    for way in NVBANDWIDTH_TESTS:
+        for name, rates in (("pcie", ours[way]), ("nvbandwidth", theirs[way])):
+            show(f"  {name} {way}", f"{max(rates):.2f} GB/s", f"of {', '.join(f'{r:.2f}' for r in rates)}")
+        target(f"pcie {way} at nvbandwidth's rate", max(ours[way]) >= max(theirs[way]))
+
+
+def beside_cuda_memtest(program, ours):
+    flags = f"--device 0 --disable_all --enable_test 4 --num_passes 1 --max_num_blocks {MEMTEST_MIB}"
+    _, text = timed_peer([program, *flags.split()])
+    seconds = float(re.search(r"Test4 finished in ([\d.]+)", text)[1])
+    rate = MEMTEST_ACCESSES * MEMTEST_MIB * 2**20 / seconds
+    show(
+        f"cuda_memtest test 4, on {MEMTEST_MIB // 1024} GiB",
+        f"{rate / 1e9:.1f} GB/s, in {seconds} s",
+        f"gpuvet has {ours / rate:.0f} times that, from start to end",
+    )
+
+
 def gate(options):
     runs = run_gates(options.gates)
-
-    def metric(check, name):
-        return [run[check]["metrics"][name] for run in runs]
-
-    for name in runs[0]:
-        show(f"  {name}", spread([run[name]["duration_ms"] / 1e3 for run in runs]))
-    for name in (name for name, check in runs[0].items() if "sms_tested" in check["metrics"]):
-        show(
-            f"SMs in {name}, at least", f"{min(metric(name, 'sms_tested'))} of {max(metric(name, 'sms_total'))}"
-        )
-    tested = min(metric("memory", "bytes_tested"))
-    covered = tested / max(metric("memory", "bytes_total"))
-    show("memory tested, at least", f"{covered:.1%} of the card")
-    overall = MARCH_ACCESSES * tested / statistics.median(run["memory"]["duration_ms"] / 1e3 for run in runs)
-    show("memory over the whole check", f"{overall / 1e9:.1f} GB/s", "allocating and freeing included")
-
-    ceiling = ceilings.measure("transfers")
-    ours = {}
-    for key, check, name in (
-        ("memory", "memory", "bandwidth"),
-        ("to_device", "pcie", "to_device"),
-        ("to_host", "pcie", "to_host"),
-    ):
-        rates = metric(check, f"{name}_bytes_per_s")
-        ours[key] = statistics.median(rates)
-        beside = f"{ours[key] / ceiling[key]:.0%} of the ceiling's {ceiling[key] / 1e9:.1f}"
-        show(f"{check} {name}", f"{ours[key] / 1e9:.1f} GB/s, least {min(rates) / 1e9:.1f}", beside)
-    target("memory at 2,900 GB/s on 99% of the card", ours["memory"] >= 2.9e12 and covered >= 0.99)
-    target("pcie within 50 ms", statistics.median(run["pcie"]["duration_ms"] for run in runs) <= 50)
-
-    if options.nvbandwidth:
-        tests = ["host_to_device_memcpy_ce", "device_to_host_memcpy_ce"]
-        seconds, text = timed_peer([options.nvbandwidth, "-t", *tests])
-        for key, test in zip(("to_device", "to_host"), tests, strict=True):
-            rate = float(re.search(rf"SUM {test} ([\d.]+)", text)[1])
+    checks = {name: [run[name] for run in runs] for name in runs[0]}
+    for name, each in checks.items():
+        show(f"  {name}", spread([check["duration_ms"] / 1e3 for check in each]))
+    for name, each in checks.items():
+        if "sms_tested" in each[0]["metrics"]:
             show(
-                f"nvbandwidth {key}",
-                f"{rate:.1f} GB/s, both in {seconds:.1f} s",
-                f"gpuvet has {ours[key] / 1e9 / rate:.3f} times that",
+                f"SMs in {name}, at least",
+                f"{min(metric(each, 'sms_tested'))} of {max(metric(each, 'sms_total'))}",
             )
-            target(f"pcie {key} at nvbandwidth's rate", ours[key] / 1e9 >= rate)
+    overall = memory("in the gate", checks["memory"])
+    memory("alone", run_alone("memory", 5))
+    for way in NVBANDWIDTH_TESTS:
+        rates = metric(checks["pcie"], f"{way}_bytes_per_s")
+        show_rate(f"pcie {way} in the gate", rates, ceilings.measure("transfers")[way])
+    target("pcie within 50 ms", statistics.median(check["duration_ms"] for check in checks["pcie"]) <= 50)
+    if options.nvbandwidth:
+        beside_nvbandwidth(options.nvbandwidth)
     if options.cuda_memtest:
-        flags = "--device 0 --disable_all --enable_test 4 --num_passes 1"
-        _, text = timed_peer([options.cuda_memtest, *flags.split()])
-        seconds = float(re.search(r"Test4 finished in ([\d.]+)", text)[1])
-        rate = MEMTEST_ACCESSES * tested / seconds
-        show(
-            "cuda_memtest test 4",
-            f"{rate / 1e9:.1f} GB/s, in {seconds} s",
-            f"gpuvet has {ours['memory'] / rate:.0f} times that",
-        )
+        beside_cuda_memtest(options.cuda_memtest, overall)
 
 
 def deep(options):

@@ -40,7 +40,8 @@ def transfers(torch):
 
 
 def product_of(torch, name):
-    a, b = (torch.rand(SIDE, SIDE, device="cuda") * 2 - 1 for _ in range(2))
+    """Every bit of the operands' fractions is random, as in the burn. At the power limit, zeros run faster."""
+    a, b = (torch.rand(SIDE, SIDE, dtype=torch.float64, device="cuda") * 2 - 1 for _ in range(2))
     torch.backends.cuda.matmul.allow_tf32 = name == "tf32"
     if name == "int8":
         a, b = (a * 127).to(torch.int8), (b * 127).to(torch.int8).t()
