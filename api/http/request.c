@@ -11,13 +11,18 @@ const char *request_header(const Request *request, const char *name)
     return MHD_lookup_connection_value(request->mhd, MHD_HEADER_KIND, name);
 }
 
-json_t *request_query(const Request *request, const char *name)
+const json_t *request_query(const Request *request, const char *name)
 {
-    const char *value = NULL;
-    if (MHD_lookup_connection_value_n(request->mhd, MHD_GET_ARGUMENT_KIND, name, strlen(name), &value, NULL) !=
-        MHD_YES)
-        return NULL;
-    return json_text(value ? value : "");
+    return json_object_get(request->query, name);
+}
+
+static void read_query(Request *request)
+{
+    request->query = json_object();
+    for (const char *const *name = request->route->query, *value; *name; name++)
+        if (MHD_lookup_connection_value_n(request->mhd, MHD_GET_ARGUMENT_KIND, *name, strlen(*name), &value,
+                                          NULL) == MHD_YES)
+            json_object_set_new(request->query, *name, json_text(value ? value : ""));
 }
 
 // An id holds no slash, but for a device named as /dev/nvidiaN.
@@ -143,6 +148,7 @@ static bool screen(Request *request, const char *method, const char *url)
     }
     if (find_route(request, method, url) && is_authorised(request)) {
         body_expect(request, length);
+        read_query(request);
         if (!request->reply && request->route->access != ACCESS_OPEN) // monitors add what they like
             MHD_get_connection_values(request->mhd, MHD_GET_ARGUMENT_KIND, check_query_name, request);
     }
@@ -199,6 +205,7 @@ void request_complete(void *engine, struct MHD_Connection *mhd, void **context,
     reply_unref(request->reply);
     job_unref(request->job);
     json_decref(request->suites);
+    json_decref(request->query);
     body_release(request);
     json_decref(request->event);
     free(request->id);

@@ -34,6 +34,7 @@ struct Request {
     Buffer body;
     size_t received, reserved; // bytes of the body; of the budget for large ones
     Handler *work, *after_work;
+    json_t *query;       // the route's parameters that were given, as strings
     unsigned query_seen; // a bit for each of the route's parameters
     bool dispatched, held;
     uint64_t sync_ticket;
@@ -79,8 +80,8 @@ void requests_review(Api *api);
 void request_suspend(Request *request);
 
 const char *request_header(const Request *request, const char *name);
-// The query's value as a JSON string for base/field.h, or NULL. The caller drops it.
-json_t *request_query(const Request *request, const char *name);
+// The query's value as a JSON string for base/field.h, or NULL.
+const json_t *request_query(const Request *request, const char *name);
 
 // Says that the body has at least `length` bytes. Sets the reply if there is no room for them.
 void body_expect(Request *request, size_t length);

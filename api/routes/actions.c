@@ -18,34 +18,36 @@ typedef struct Options {
 typedef int Action(Request *request, const Options *options);
 
 // The body may have the same members as the route's query, and wins over it.
-static int read_options(Request *request, const json_t *body, json_t *given, Options *options)
+static int read_options(Request *request, json_t *body, Options *options)
 {
     Error *error = &request->error;
+    const json_t *code, *for_s, *subject, *reason;
+    const Field fields[] = {
+        {"code", &code}, {"for_s", &for_s}, {"subject", &subject}, {"reason", &reason}, {0}};
     TRY(field_object("the body", body, request->route->query, error));
-    for (const char *const *name = request->route->query; *name; name++)
-        json_object_set_new(given, *name, request_query(request, *name));
-    json_object_update(given, (json_t *)body);
-    int code = -1;
+    json_object_update(request->query, body);
+    TRY(field_members("the request", request->query, fields, error));
+    int chosen = -1;
     double seconds = 0;
-    TRY(field_choice("code", json_object_get(given, "code"), health_codes(), &code, error));
-    TRY(field_number("for_s", json_object_get(given, "for_s"), 0.001, LONGEST_S, &seconds, error));
-    *options = (Options){code < 0 ? NULL : health_codes()[code], .duration = micros_from_seconds(seconds)};
-    // An Xid is a subject, and may come as a number.
-    if (json_is_integer(json_object_get(given, "subject")))
-        json_object_set_new(given, "subject", json_decimal((uint64_t)json_get_integer(given, "subject")));
-    TRY(field_text("subject", json_object_get(given, "subject"), LONGEST_SUBJECT, &options->subject, error));
-    return field_text("reason", json_object_get(given, "reason"), LONGEST_REASON, &options->reason, error);
+    TRY(field_choice("code", code, health_codes(), &chosen, error));
+    TRY(field_number("for_s", for_s, 0.001, LONGEST_S, &seconds, error));
+    *options = (Options){chosen < 0 ? NULL : health_codes()[chosen], .duration = micros_from_seconds(seconds)};
+    if (json_is_integer(subject)) { // an Xid
+        json_object_set_new(request->query, "subject", json_decimal((uint64_t)json_integer_value(subject)));
+        subject = request_query(request, "subject");
+    }
+    TRY(field_text("subject", subject, LONGEST_SUBJECT, &options->subject, error));
+    return field_text("reason", reason, LONGEST_REASON, &options->reason, error);
 }
 
 // Returns what the action did. If that is negative, it has replied.
 static int act(Request *request, Action *action)
 {
     AUTO_JSON body = NULL;
-    AUTO_JSON given = json_object();
     Options options = {0};
     TRY(route_choose_by_path(request));
     TRY(request_json(request, &body));
-    TRY(route_check(request, MHD_HTTP_UNPROCESSABLE_CONTENT, read_options(request, body, given, &options)));
+    TRY(route_check(request, MHD_HTTP_UNPROCESSABLE_CONTENT, read_options(request, body, &options)));
     Node *node = &request->daemon->node;
     AUTO_FREE char *caller = route_caller(request);
     node->actor = (Actor){caller, options.reason};

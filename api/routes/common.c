@@ -32,10 +32,10 @@ char *route_caller(const Request *request)
 
 int route_read_wait(Request *request)
 {
-    AUTO_JSON given = request_query(request, "wait");
     double seconds = 0;
-    TRY(route_check(request, MHD_HTTP_BAD_REQUEST,
-                    field_number("wait", given, 0, LONGEST_WAIT_S, &seconds, &request->error)));
+    TRY(route_check(
+        request, MHD_HTTP_BAD_REQUEST,
+        field_number("wait", request_query(request, "wait"), 0, LONGEST_WAIT_S, &seconds, &request->error)));
     request->until = seconds > 0 ? clock_now() + micros_from_seconds(seconds) : 0;
     return seconds == 0 || request_find_place(request) ? 0 : -EAGAIN;
 }
@@ -46,28 +46,17 @@ int route_choose(Request *request, const json_t *names)
                        node_choose_gpus(&request->daemon->node, names, &request->chosen, &request->error));
 }
 
-int route_read_device(Request *request, const char **uuid)
+// A card that was taken out still has its history, so the device may be any that the node has had.
+int route_read_page(Request *request, const char **uuid, int *limit, int64_t *before)
 {
-    AUTO_JSON name = request_query(request, "device");
-    if (!name)
-        return 0;
-    Gpu *gpu = node_known_gpu(&request->daemon->node, json_string_value(name));
-    if (!gpu)
-        TRY(route_check(request, MHD_HTTP_BAD_REQUEST,
-                        node_find_gpu(&request->daemon->node, name, &gpu, &request->error)));
-    *uuid = gpu->identity.uuid;
-    return 0;
-}
-
-int route_read_page(Request *request, int *limit, int64_t *before)
-{
-    AUTO_JSON given_limit = request_query(request, "limit");
-    AUTO_JSON given_cursor = request_query(request, "cursor");
+    const json_t *device = request_query(request, "device");
     uint64_t count = DEFAULT_PAGE, cursor = INT64_MAX;
-    TRY(route_check(request, MHD_HTTP_BAD_REQUEST,
-                    field_integer("limit", given_limit, 1, LARGEST_PAGE, &count, &request->error)));
-    TRY(route_check(request, MHD_HTTP_BAD_REQUEST,
-                    field_integer("cursor", given_cursor, 0, INT64_MAX, &cursor, &request->error)));
+    TRY(field_integer("limit", request_query(request, "limit"), 1, LARGEST_PAGE, &count, &request->error));
+    TRY(field_integer("cursor", request_query(request, "cursor"), 0, INT64_MAX, &cursor, &request->error));
+    Gpu *gpu = device ? node_known_gpu(&request->daemon->node, json_string_value(device)) : NULL;
+    if (device && !gpu)
+        TRY(node_find_gpu(&request->daemon->node, device, &gpu, &request->error));
+    *uuid = gpu ? gpu->identity.uuid : NULL;
     *limit = (int)count;
     *before = (int64_t)cursor;
     return 0;

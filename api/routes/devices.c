@@ -37,7 +37,7 @@ void route_events(Request *request)
     const char *uuid = NULL;
     int limit;
     int64_t before;
-    if (route_read_page(request, &limit, &before) < 0 || route_read_device(request, &uuid) < 0)
+    if (route_check(request, MHD_HTTP_BAD_REQUEST, route_read_page(request, &uuid, &limit, &before)) < 0)
         return;
     AUTO_JSON rows = records_list_events(request->daemon->store, uuid, before, limit + 1);
     if (!rows) {

@@ -19,40 +19,32 @@ void route_checks(Request *request)
     request->reply = reply_of_json(MHD_HTTP_OK, json_pack("{so so}", "checks", described, "suites", suites));
 }
 
-static int read_choice(Request *request, const char *name, const char *const *choices, const char **result)
+static int read_filter(Request *request, JobFilter *filter)
 {
-    AUTO_JSON given = request_query(request, name);
-    int chosen = -1;
-    TRY(route_check(request, MHD_HTTP_BAD_REQUEST,
-                    field_choice(name, given, choices, &chosen, &request->error)));
-    *result = chosen < 0 ? NULL : choices[chosen];
+    Error *error = &request->error;
+    int state = -1, verdict = -1;
+    TRY(route_read_page(request, &filter->device, &filter->limit, &filter->before));
+    TRY(field_choice("state", request_query(request, "state"), job_state_names, &state, error));
+    TRY(field_choice("verdict", request_query(request, "verdict"), verdict_names, &verdict, error));
+    TRY(field_time("since", request_query(request, "since"), &filter->since, error));
+    TRY(field_time("until", request_query(request, "until"), &filter->until, error));
+    filter->state = state < 0 ? NULL : job_state_names[state];
+    filter->verdict = verdict < 0 ? NULL : verdict_names[verdict];
+    filter->label = json_string_value(request_query(request, "label"));
+    filter->id_prefix = json_string_value(request_query(request, "id_prefix"));
+    filter->suite = json_string_value(request_query(request, "suite"));
+    // A suite that the site has since dropped still has its jobs, so only the letter case is mended.
+    JSON_EACH_MEMBER (name, checks, request->daemon->settings->suites)
+        if (filter->suite && strcasecmp(name, filter->suite) == 0)
+            filter->suite = name;
     return 0;
-}
-
-static int read_time(Request *request, const char *name, Micros *result)
-{
-    AUTO_JSON given = request_query(request, name);
-    return route_check(request, MHD_HTTP_BAD_REQUEST, field_time(name, given, result, &request->error));
 }
 
 void route_list_jobs(Request *request)
 {
-    AUTO_JSON label = request_query(request, "label");
-    AUTO_JSON suite = request_query(request, "suite");
-    AUTO_JSON id_prefix = request_query(request, "id_prefix");
-    JobFilter filter = {.label = json_string_value(label),
-                        .suite = json_string_value(suite),
-                        .id_prefix = json_string_value(id_prefix)};
-    if (route_read_page(request, &filter.limit, &filter.before) < 0 ||
-        route_read_device(request, &filter.device) < 0 ||
-        read_choice(request, "state", job_state_names, &filter.state) < 0 ||
-        read_choice(request, "verdict", verdict_names, &filter.verdict) < 0 ||
-        read_time(request, "since", &filter.since) < 0 || read_time(request, "until", &filter.until) < 0)
+    JobFilter filter = {0};
+    if (route_check(request, MHD_HTTP_BAD_REQUEST, read_filter(request, &filter)) < 0)
         return;
-    // A suite that the site has since dropped still has its jobs, so only the letter case is mended.
-    JSON_EACH_MEMBER (name, checks, suite ? request->daemon->settings->suites : NULL)
-        if (strcasecmp(name, filter.suite) == 0)
-            filter.suite = name;
     AUTO_BUFFER page = {0};
     if (history_list(&request->daemon->jobs, filter, &page) < 0)
         route_refuse_unread(request);

@@ -36,7 +36,7 @@ static Reply *build_health(const Request *request)
 
 void route_health(Request *request)
 {
-    AUTO_JSON given = request_query(request, "devices");
+    const json_t *given = request_query(request, "devices");
     AUTO_JSON names = NULL;
     if (route_check(request, MHD_HTTP_BAD_REQUEST,
                     field_list("devices", given, MAX_DEVICE_NAMES, &names, &request->error)) < 0 ||

@@ -39,10 +39,8 @@ NEVER_NULL char *route_caller(const Request *request);
 int route_read_wait(Request *request);
 // Sets `request->chosen`, from a list for node_choose_gpus.
 int route_choose(Request *request, const json_t *names);
-// Reads ?device as a UUID, or NULL. A card that was taken out still has its history.
-int route_read_device(Request *request, const char **uuid);
-// Reads ?limit and ?cursor.
-int route_read_page(Request *request, int *limit, int64_t *before);
+// Reads ?device as a UUID or NULL, ?limit and ?cursor. This one leaves the reply to route_check.
+int route_read_page(Request *request, const char **uuid, int *limit, int64_t *before);
 // The job of the path: in `request->job` while it is active, or else its stored text, which the caller frees.
 int route_find_job(Request *request, char **stored);
 // Takes a job's text and returns it with no labels, for a tenant who may not be the one that wrote them.
