@@ -29,13 +29,27 @@ void finding_insert(Health *health, Finding *finding)
     *link = finding;
 }
 
+static bool same_subject(const char *a, const char *b)
+{
+    return a == b || streq(a, b);
+}
+
 Finding **finding_locate(Health *health, const char *code, const char *subject)
 {
     Finding **link = &health->findings;
-    while (*link &&
-           !(streq((*link)->code, code) && (subject ? streq((*link)->subject, subject) : !(*link)->subject)))
+    while (*link && !(streq((*link)->code, code) && same_subject((*link)->subject, subject)))
         link = &(*link)->next;
     return link;
+}
+
+Memo *memo_of(Health *health, const char *code, const char *subject)
+{
+    for (Memo *memo = health->memos; memo; memo = memo->next)
+        if (streq(memo->code, code) && same_subject(memo->subject, subject))
+            return memo;
+    Memo *memo = xcalloc(1, sizeof *memo);
+    *memo = (Memo){health->memos, xstrdup(code), subject ? xstrdup(subject) : NULL};
+    return health->memos = memo;
 }
 
 // Whether the reset or reboot that it asks for has come since it was last seen.
@@ -60,7 +74,8 @@ void finding_raise(Health *health, Moment moment, Sighting seen)
         abort();
     Finding *finding = *finding_locate(health, seen.code, seen.subject);
     const bool first = !finding;
-    // One that comes back after or during its reset is news, and must be saved as needing another.
+    // A finding that comes back during or after its reset needs another reset. The listener must hear of it,
+    // so that this is saved.
     const bool anew = first || remedied(health, finding);
     const bool news = anew || (health->released && !finding->during_release);
     if (first) {
@@ -73,14 +88,13 @@ void finding_raise(Health *health, Moment moment, Sighting seen)
         set_text(&finding->subject, seen.subject);
         finding_insert(health, finding);
     }
-    // What only an operator ends keeps its first evidence.
+    // A finding that stands until an operator acts keeps its first message and job as the evidence.
     if (first || (kind->ending != ENDS_WHEN_CLEARED && kind->ending != ENDS_WHEN_PROVEN)) {
         set_text(&finding->message, seen.message);
         set_text(&finding->job, seen.job);
     }
-    if (seen.detail && !seen.is_echo)
+    if (seen.detail && (!seen.is_echo || !finding->detail))
         set_text(&finding->detail, seen.detail);
-    finding_add_detail(finding, seen.detail);
     set_text(&finding->boot_id, health->boot_id);
     finding->last = moment.wall;
     finding->seen_at = moment.now;
@@ -203,7 +217,7 @@ static bool awaits(const Health *health, const Finding *finding, const char *rat
            (finding->ending == ENDS_WHEN_RESET_AND_PASSED && remedied(health, finding));
 }
 
-static void take_pass(Health *health, const CheckRun *run, const char *rate)
+void health_rate_passed(Health *health, const CheckRun *run, const char *rate)
 {
     for (Finding **link = &health->findings; *link;) {
         if (awaits(health, *link, rate) && retests_pass(&(*link)->retests, run, rate))
@@ -219,12 +233,7 @@ void health_run_passed(Health *health, const CheckRun *run)
     for (Finding *finding = health->findings; finding; finding = finding->next)
         finding->passed = true;
     findings_drop_each(health, is_back, NULL, "ended");
-    take_pass(health, run, NULL);
-}
-
-void health_rate_passed(Health *health, const CheckRun *run, const char *rate)
-{
-    take_pass(health, run, rate);
+    health_rate_passed(health, run, NULL);
 }
 
 static bool answered_by_gate(const Health *health, const Finding *finding, const void *unused)

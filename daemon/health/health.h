@@ -86,7 +86,7 @@ PortStatus health_port_status(Health *health, const char *name);
 void health_run_failed(Health *health, Moment moment, const CheckRun *run, const char *code, const char *rate,
                        const char *message);
 void health_run_passed(Health *health, const CheckRun *run);
-// This rate of it was judged, and was good.
+// This rate of the run was judged, and was good. NULL stands for the run's values.
 void health_rate_passed(Health *health, const CheckRun *run, const char *rate);
 // Every check of a whole, unshared gate passed.
 void health_gate_passed(Health *health);

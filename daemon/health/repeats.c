@@ -1,5 +1,4 @@
-// How often each kind of finding has come, and when that makes a repeat offender. The tallies outlast the
-// findings: {KEY: {"count", "strikes", "last_us"}}.
+// How often each kind of finding has come, and when that makes a repeat offender.
 #include "daemon/health/state.h"
 
 // A tally starts afresh after this long without a sighting.
@@ -11,7 +10,7 @@ enum { STRIKES_FOR_A_WARNING = 10 };
 static const struct {
     const char *code;
     int strikes;
-    bool each_event; // is a strike. Otherwise only a finding that had ended, or had had its remedy, is one.
+    bool each_event; // is a strike. Otherwise it takes a return after the finding ended, or after its remedy.
 } limits[] = {
     {"wrong_result", 3},
     {"crash", 3},
@@ -28,10 +27,9 @@ static const struct {
 };
 
 // A faulty GPU crashes in whichever check happens to run, so all checks share a tally.
-static char *key_of(const Finding *finding)
+static Memo *tally_of(Health *health, const Finding *finding)
 {
-    const bool by_subject = finding->subject && !check_find(finding->subject);
-    return by_subject ? xasprintf("%s %s", finding->code, finding->subject) : xstrdup(finding->code);
+    return memo_of(health, finding->code, check_find(finding->subject) ? NULL : finding->subject);
 }
 
 // One fault that shows in several checks is one strike.
@@ -41,12 +39,6 @@ static bool has_company(const Health *health, const Finding *finding)
         if (other != finding && streq(other->code, finding->code))
             return true;
     return false;
-}
-
-static int64_t add_to(json_t *tally, const char *member, int64_t more)
-{
-    json_object_set_new(tally, member, json_integer(json_get_integer(tally, member) + more));
-    return json_get_integer(tally, member);
 }
 
 bool repeats_count(Health *health, Moment moment, Finding *finding, bool anew)
@@ -61,14 +53,13 @@ bool repeats_count(Health *health, Moment moment, Finding *finding, bool anew)
         if (streq(limits[i].code, finding->code))
             most = limits[i].strikes, strike |= limits[i].each_event;
 
-    AUTO_FREE char *key = key_of(finding);
-    if (!finding->repeated &&
-        moment.wall - json_get_integer(json_object_get(health->tallies, key), "last_us") > MEMORY)
-        json_object_set_new(health->tallies, key, json_object());
-    json_t *tally = json_ensure(health->tallies, key, json_object);
-    json_object_set_new(tally, "last_us", json_integer(moment.wall));
-    finding->count = add_to(tally, "count", 1);
-    if (add_to(tally, "strikes", strike) < most || most == 0 || finding->repeated)
+    Memo *tally = tally_of(health, finding);
+    if (!finding->repeated && moment.wall - tally->last_seen > MEMORY)
+        repeats_forgive(health, finding);
+    tally->last_seen = moment.wall;
+    tally->strikes += strike;
+    finding->count = ++tally->count;
+    if (tally->strikes < most || most == 0 || finding->repeated)
         return false;
     finding->repeated = true;
     finding->ending = ENDS_WHEN_CLEARED;
@@ -77,6 +68,6 @@ bool repeats_count(Health *health, Moment moment, Finding *finding, bool anew)
 
 void repeats_forgive(Health *health, const Finding *finding)
 {
-    AUTO_FREE char *key = key_of(finding);
-    json_object_del(health->tallies, key);
+    Memo *tally = tally_of(health, finding);
+    tally->count = tally->strikes = 0;
 }

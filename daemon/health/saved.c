@@ -1,6 +1,8 @@
 // A Health's life, and the form in which it is stored. Every later release reads this form, so members may be
 // added but never change their meaning:
-//   {"boot_id", "xid_counts": {"31": 2}, "most_nvlinks", "released", "tallies", "silences",
+//   {"boot_id", "xid_counts": {"31": 2}, "most_nvlinks", "released",
+//    "tallies": {"CODE" or "CODE SUBJECT": {"count", "strikes", "last_us"}},
+//    "silences": [{"code", "subject"?, "until_us"}],
 //    "ports"?: [{"name", "pci_bus_id", "best_rate"}],
 //    "findings": [{"code", "severity", "action", "message", "subject"?, "job"?, "detail"?, "count", "repeated",
 //                  "since_us", "last_us", "boot_id", "during_release", "resumed",
@@ -58,39 +60,67 @@ static json_t *save_finding(const Finding *finding)
                      (json_int_t)finding->count, "repeated", finding->repeated);
 }
 
+static void load_memos(Health *health, const json_t *tallies, const json_t *silences)
+{
+    JSON_EACH_MEMBER (key, tally, tallies) {
+        AUTO_FREE char *words = xstrdup(key);
+        char *subject = words, *code = strsep(&subject, " ");
+        Memo *memo = memo_of(health, code, subject);
+        json_unpack(tally, "{s?I s?I s?I}", "count", &memo->count, "strikes", &memo->strikes, "last_us",
+                    &memo->last_seen);
+    }
+    JSON_EACH (silence, silences) {
+        const char *code, *subject = NULL;
+        json_int_t until;
+        if (json_unpack(silence, "{ss s?s sI}", "code", &code, "subject", &subject, "until_us", &until) == 0)
+            health_silence(health, code, subject, until);
+    }
+}
+
 Health *health_new(const json_t *saved, const char *boot_id, HealthListener listener)
 {
+    json_t *findings = NULL, *tallies = NULL, *silences = NULL, *xid_counts = NULL, *ports = NULL;
+    const char *saved_boot = NULL;
+    json_int_t most_nvlinks = 0;
+    int released = false;
+    // Members that are taken as they are come first, so that a strange value cannot hide the findings.
+    json_unpack((json_t *)saved, "{s?o s?o s?o s?o s?o s?s s?b s?I}", "findings", &findings, "tallies",
+                &tallies, "silences", &silences, "xid_counts", &xid_counts, "ports", &ports, "boot_id",
+                &saved_boot, "released", &released, "most_nvlinks", &most_nvlinks);
     Health *health = xcalloc(1, sizeof *health);
-    *health = (Health){.listener = listener,
-                       .boot_id = xstrdup(boot_id),
-                       .index = -1,
-                       .xid_counts = json_object(),
-                       .tallies = json_object(),
-                       .silences = json_array()};
-    JSON_EACH (finding, json_object_get(saved, "findings"))
+    *health = (Health){listener, xstrdup(boot_id), .index = -1, .xid_counts = json_object()};
+    JSON_EACH (finding, findings)
         finding_insert(health, load_finding(finding, boot_id));
-    json_object_update_new(health->tallies, json_deep_copy(json_object_get(saved, "tallies")));
-    json_array_extend(health->silences, json_object_get(saved, "silences"));
-    silences_apply(health);
-    if (streq(json_get_text(saved, "boot_id"), boot_id)) {
-        json_object_update(health->xid_counts, json_object_get(saved, "xid_counts"));
-        health->most_nvlinks = json_get_integer(saved, "most_nvlinks");
-        health->released = json_get_flag(saved, "released");
-        port_watches_load(health, json_object_get(saved, "ports"));
+    load_memos(health, tallies, silences);
+    if (streq(saved_boot, boot_id)) {
+        json_object_update(health->xid_counts, xid_counts);
+        health->most_nvlinks = most_nvlinks;
+        health->released = released;
+        port_watches_load(health, ports);
     }
     return health;
 }
 
 json_t *health_save(const Health *health)
 {
-    json_t *findings = json_array();
+    json_t *findings = json_array(), *tallies = json_object(), *silences = json_array();
     for (const Finding *finding = health->findings; finding; finding = finding->next)
         json_array_append_new(findings, save_finding(finding));
+    for (const Memo *memo = health->memos; memo; memo = memo->next) {
+        AUTO_FREE char *key =
+            memo->subject ? xasprintf("%s %s", memo->code, memo->subject) : xstrdup(memo->code);
+        if (memo->count)
+            json_object_set_new(tallies, key,
+                                json_pack("{sI sI sI}", "last_us", memo->last_seen, "count", memo->count,
+                                          "strikes", memo->strikes));
+        if (memo->silenced_until)
+            json_array_append_new(silences, json_pack("{ss ss* sI}", "code", memo->code, "subject",
+                                                      memo->subject, "until_us", memo->silenced_until));
+    }
     return json_pack("{ss so sI sb so so so so*}", "boot_id", health->boot_id, "xid_counts",
                      json_copy(health->xid_counts), "most_nvlinks", (json_int_t)health->most_nvlinks,
-                     "released", health->released, "findings", findings, "tallies",
-                     json_deep_copy(health->tallies), "silences", json_copy(health->silences), "ports",
-                     port_watches_save(health));
+                     "released", health->released, "findings", findings, "tallies", tallies, "silences",
+                     silences, "ports", port_watches_save(health));
 }
 
 void finding_free(Finding *finding)
@@ -114,11 +144,15 @@ void health_free(Health *health)
         next = health->findings->next;
         finding_free(health->findings);
     }
+    for (Memo *next; health->memos; health->memos = next) {
+        next = health->memos->next;
+        free(health->memos->code);
+        free(health->memos->subject);
+        free(health->memos);
+    }
     while (health->ports)
         port_watch_forget(health, health->ports->name);
     json_decref(health->xid_counts);
-    json_decref(health->tallies);
-    json_decref(health->silences);
     free(health->boot_id);
     free(health);
 }

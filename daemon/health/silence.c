@@ -4,15 +4,13 @@
 static Micros silenced_until(const Health *health, const Finding *finding)
 {
     Micros until = 0;
-    JSON_EACH (silence, finding_own_severity(finding) == SEVERITY_WARN ? health->silences : NULL) {
-        const char *subject = json_get_text(silence, "subject");
-        if (streq(json_get_text(silence, "code"), finding->code) &&
-            (!subject || streq(subject, finding->subject)))
-            until = MAX(until, json_get_integer(silence, "until_us"));
-    }
-    return until;
+    for (const Memo *memo = health->memos; memo; memo = memo->next)
+        if (streq(memo->code, finding->code) && (!memo->subject || streq(memo->subject, finding->subject)))
+            until = MAX(until, memo->silenced_until);
+    return finding_own_severity(finding) == SEVERITY_WARN ? until : 0;
 }
 
+// The list is sorted by severity, so each finding is inserted again.
 void silences_apply(Health *health)
 {
     Finding *finding = health->findings;
@@ -28,26 +26,13 @@ void silences_apply(Health *health)
 
 void silences_end(Health *health, const char *code, Micros wall)
 {
-    for (size_t i = json_array_size(health->silences); i-- > 0;) {
-        const json_t *silence = json_array_get(health->silences, i);
-        if ((code && !streq(json_get_text(silence, "code"), code)) ||
-            json_get_integer(silence, "until_us") > wall)
-            continue;
-        json_array_remove(health->silences, i);
-        silences_apply(health);
-    }
+    for (const Memo *memo = health->memos; memo; memo = memo->next)
+        if (memo->silenced_until && memo->silenced_until <= wall && (!code || streq(memo->code, code)))
+            health_silence(health, memo->code, memo->subject, 0);
 }
 
 void health_silence(Health *health, const char *code, const char *subject, Micros until)
 {
-    json_t *silence = json_pack("{ss ss*}", "code", code, "subject", subject);
-    for (size_t i = json_array_size(health->silences); i-- > 0;) {
-        json_t *earlier = json_array_get(health->silences, i);
-        json_object_set(silence, "until_us", json_object_get(earlier, "until_us"));
-        if (json_equal(earlier, silence))
-            json_array_remove(health->silences, i);
-    }
-    json_object_set_new(silence, "until_us", json_integer(until));
-    json_array_append_new(health->silences, silence);
+    memo_of(health, code, subject)->silenced_until = until;
     silences_apply(health);
 }

@@ -19,13 +19,20 @@ typedef struct ExpectationWatch {
 
 typedef struct PortWatch PortWatch;
 
+// What is remembered of one kind of finding, whether or not it stands now. Times are on the wall clock.
+typedef struct Memo {
+    struct Memo *next;
+    char *code, *subject;                 // with no subject it is about all findings of the code
+    json_int_t count, strikes, last_seen; // see repeats.c
+    json_int_t silenced_until;
+} Memo;
+
 struct Health {
     HealthListener listener;
     char *boot_id;
     Finding *findings; // worst first, then oldest first
-    json_t *tallies;   // see repeats.c
-    json_t *silences;  // [{"code", "subject"?, "until_us"}]
-    int index;         // the GPU's, or negative
+    Memo *memos;
+    int index; // the GPU's, or negative
 
     // These hold for a boot.
     json_t *xid_counts;
@@ -54,12 +61,15 @@ void finding_raise(Health *health, Moment moment, Sighting seen);
 Finding **finding_locate(Health *health, const char *code, const char *subject);
 // Gives it this detail, unless it has one.
 void finding_add_detail(Finding *finding, const char *detail);
+// Adds an empty one if there is none yet.
+Memo *memo_of(Health *health, const char *code, const char *subject);
 
 typedef bool IsOver(const Health *health, const Finding *finding, const void *evidence);
 // `what` is for the listener. Returns how many were over.
 size_t findings_drop_each(Health *health, IsOver *is_over, const void *evidence, const char *what);
 
-// repeats.c. `anew`: it had ended, or had had its remedy. Returns whether it has just become a repeat offender.
+// repeats.c. `anew` is true if the finding comes back after it had ended, or after its reset or reboot. Returns
+// whether it has just become a repeat offender.
 bool repeats_count(Health *health, Moment moment, Finding *finding, bool anew);
 void repeats_forgive(Health *health, const Finding *finding);
 
