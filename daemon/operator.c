@@ -59,15 +59,13 @@ void operator_silence(Node *node, Gpu *gpu, const char *code, const char *subjec
 
 int operator_emulate(Gpu *gpu, const json_t *condition, Error *error)
 {
-    static const char *const members[] = {"fault", "tenant", "readings", NULL};
-    const json_t *fault = json_object_get(condition, "fault"), *values = json_object_get(condition, "readings");
-    bool tenant = false;
-    TRY(field_object("the condition", condition, members, error));
-    TRY(field_flag("tenant", json_object_get(condition, "tenant"), &tenant, error));
+    const json_t *fault, *tenant, *values;
+    const Field fields[] = {{"fault", &fault}, {"tenant", &tenant}, {"readings", &values}, {0}};
+    TRY(field_members("the condition", condition, fields, error));
+    TRY(field_flag("tenant", tenant, &(bool){false}, error));
     if (!field_absent(fault))
         TRY(fault_read("fault", fault, &(const Check *){NULL}, &(Fault){0}, error));
-    if (!field_absent(values))
-        TRY(readings_validate(values, error));
+    TRY(readings_validate(values, error));
     json_replace(&gpu->condition, json_deep_copy(condition));
     sensor_ask(gpu, "due");
     return 0;

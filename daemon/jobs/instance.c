@@ -62,14 +62,13 @@ const char *instance_obstacle(const Task *task)
 // Either every wrong value is listed, or they came from one SM and a replay found them there again.
 static bool singles_out_a_place(const Result *result)
 {
-    const json_t *evidence = json_object_get(result->entry, "evidence");
-    const json_t *sm = json_object_get(json_array_get(evidence, 0), "sm");
+    const json_t *sm = json_object_get(json_array_get(result->evidence, 0), "sm");
     const json_t *replay = json_object_get(result->metrics, "replay");
     bool one_sm = json_get_flag(replay, "follows_sm");
-    JSON_EACH (piece, evidence)
+    JSON_EACH (piece, result->evidence)
         one_sm &= json_equal(json_object_get(piece, "sm"), sm);
-    const size_t listed = json_array_size(evidence);
-    return one_sm || (listed > 0 && (size_t)json_get_integer(result->entry, "mismatches") <= listed);
+    const size_t listed = json_array_size(result->evidence);
+    return one_sm || (listed > 0 && (size_t)result->mismatches <= listed);
 }
 
 void instance_temper(const Task *task, Result *result)

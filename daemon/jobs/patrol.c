@@ -15,12 +15,12 @@ bool patrol_is_possible(const Gpu *gpu)
 // The sm_ checks work within the SMs, and leave the GPU's memory free for a program that arrives.
 JobRequest patrol_request(const Settings *settings)
 {
-    AUTO_JSON body = json_pack("{s[]}", "checks");
+    json_t *checks = json_array();
     for (const Check *const *check = check_table; *check; check++)
         if (strncmp((*check)->name, "sm_", strlen("sm_")) == 0)
             json_array_append_new(
-                json_object_get(body, "checks"),
-                json_pack("{ss s{sf}}", "name", (*check)->name, "params", "duration_s", TURN_S));
+                checks, json_pack("{ss s{sf}}", "name", (*check)->name, "params", "duration_s", TURN_S));
+    AUTO_JSON body = json_pack("{so}", "checks", checks);
     JobRequest request;
     if (request_read(body, settings->suites, &request, &(Error){0}) < 0)
         must(NULL);

@@ -16,25 +16,21 @@ static bool give_verdict(json_t *document, const char *why)
     return false;
 }
 
-static void skip_running_check(json_t *checks, json_t *progress, const char *why)
+static void skip_running_check(json_t *result, const char *why)
 {
+    json_t *checks = NULL, *progress = NULL;
+    json_unpack(result, "{s?o s?o}", "checks", &checks, "progress", &progress);
     const char *name = json_get_text(progress, "name");
     Result *skipped = result_skipped(name ? name : "job", SKIP_UNAVAILABLE, why);
     json_object_update(skipped->entry, progress);
     static const char *const only_while_running[] = {"fraction", "step", "steps"};
     for (size_t i = 0; i < ARRAY_LENGTH(only_while_running); i++)
         json_object_del(skipped->entry, only_while_running[i]);
-    // One that has found a wrong value is listed already.
+    // A running check that has found a wrong value is in the list already.
     if (!streq(json_get_text(json_array_get(checks, json_array_size(checks) - 1), "name"), name))
         json_array_append_new(checks, result_document(skipped));
     result_replace(&skipped, NULL);
-}
-
-static Origin origin_of(const json_t *document)
-{
-    if (json_get_flag(document, "drill"))
-        return ORIGIN_DRILL;
-    return json_get_flag(document, "preflight") ? ORIGIN_PREFLIGHT : ORIGIN_REQUEST;
+    json_object_del(result, "progress");
 }
 
 static json_t *stored_document(const Jobs *jobs, const char *id)
@@ -49,8 +45,7 @@ static void interrupt(Jobs *jobs, Job *job, const char *why)
 {
     AUTO_JSON document = stored_document(jobs, job->id);
     JSON_EACH (result, json_object_get(document, "results")) {
-        skip_running_check(json_object_get(result, "checks"), json_object_get(result, "progress"), why);
-        json_object_del(result, "progress");
+        skip_running_check(result, why);
         give_verdict(result, why);
     }
     json_object_set_new(document, "state", json_string(job_state_names[JOB_INTERRUPTED]));
@@ -99,19 +94,24 @@ void recovery_start(Jobs *jobs)
     AUTO_JSON rows = records_unfinished_jobs(jobs->node->store);
     JSON_EACH (row, rows) {
         AUTO_JSON document = stored_document(jobs, row_text(row, 2));
-        if (!streq(json_get_text(document, "id"), row_text(row, 2))) // damage that left it valid JSON
+        const char *id = NULL, *state = NULL;
+        int drill = false, preflight = false;
+        json_unpack(document, "{ss s?s s?b s?b}", "id", &id, "state", &state, "drill", &drill, "preflight",
+                    &preflight);
+        if (!streq(id, row_text(row, 2))) // the document is damaged, though it is still valid JSON
             continue;
-        const bool queued = streq(json_get_text(document, "state"), job_state_names[JOB_QUEUED]);
+        const bool queued = streq(state, job_state_names[JOB_QUEUED]);
+        const Origin origin = drill ? ORIGIN_DRILL : (preflight ? ORIGIN_PREFLIGHT : ORIGIN_REQUEST);
         Job *job = NULL;
         Error error = {"the kernels of the jobs ahead of it fill the queue"};
-        const bool read = queued && bytes <= ADMISSION_MAX_BYTES &&
-                          read_queued(jobs, row, origin_of(document), &job, &error) == 0;
+        const bool read =
+            queued && bytes <= ADMISSION_MAX_BYTES && read_queued(jobs, row, origin, &job, &error) == 0;
         if (!job)
-            job = job_new(jobs->node, &(JobRequest){0}, origin_of(document));
+            job = job_new(jobs->node, &(JobRequest){0}, origin);
         bytes += job->request.bytes;
         job->booking.seq = row_integer(row, 0);
         job->created_wall = row_integer(row, 1);
-        snprintf(job->id, sizeof job->id, "%s", row_text(row, 2));
+        snprintf(job->id, sizeof job->id, "%s", id);
         if (row_text(row, 3)) {
             job->idempotency_key = xstrdup(row_text(row, 3));
             snprintf(job->request.fingerprint, sizeof job->request.fingerprint, "%s", row_text(row, 4));

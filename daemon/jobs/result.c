@@ -6,17 +6,16 @@ Result *result_read(json_t *entry, const char *check)
 {
     Result read = {.check = check, .entry = entry};
     const char *name, *status, *reason = NULL, *message = NULL;
-    json_int_t mismatches;
     json_t *rates = NULL;
-    if (json_unpack(entry, "{ss ss s?s s?s s?s sI sI sF so s?o}", "name", &name, "status", &status, "reason",
-                    &reason, "message", &message, "peer", &read.peer, "compared", &read.compared, "mismatches",
-                    &mismatches, "duration_ms", &read.duration_ms, "metrics", &read.metrics, "rates",
-                    &rates) < 0)
+    if (json_unpack(entry, "{ss ss s?s s?s s?s sI sI sF so s?o s?o}", "name", &name, "status", &status,
+                    "reason", &reason, "message", &message, "peer", &read.peer, "compared", &read.compared,
+                    "mismatches", &read.mismatches, "duration_ms", &read.duration_ms, "metrics", &read.metrics,
+                    "evidence", &read.evidence, "rates", &rates) < 0)
         return NULL;
     const int status_at = name_index(check_status_names, status),
               reason_at = name_index(skip_reason_names, reason);
     if (!streq(name, check) || status_at < 0 || (status_at == CHECK_SKIPPED && reason_at < 0) ||
-        (status_at != CHECK_FAIL && mismatches != 0))
+        (status_at != CHECK_FAIL && read.mismatches != 0))
         return NULL;
     read.rates = xcalloc(json_object_size(rates), sizeof *read.rates);
     JSON_EACH_MEMBER (key, rate, rates)

@@ -17,12 +17,12 @@ typedef struct Result {
     SkipReason reason;
     char *message;    // or NULL
     const char *peer; // if it belongs to a link: the UUID of the GPU at the other end
-    json_int_t compared;
+    json_int_t compared, mismatches;
     double duration_ms;
     JudgedRate *rates;
     size_t rate_count;
-    json_t *metrics;
-    json_t *entry; // as the runner sent it, with the evidence and the rest. It holds the metrics and the names.
+    json_t *metrics, *evidence;
+    json_t *entry; // as the runner sent it. It owns the metrics, the evidence and the names.
 } Result;
 
 // NULL when `entry` is no result of this check.

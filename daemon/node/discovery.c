@@ -54,13 +54,15 @@ static bool on_message(void *owner, const char *type, const json_t *message)
 {
     Node *node = owner;
     Listing listing;
-    const char *why = json_get_text(message, "message");
+    const char *why = NULL;
+    json_t *devices = NULL;
+    json_unpack((json_t *)message, "{s?o s?s}", "devices", &devices, "message", &why);
     if (streq(type, "unavailable") && why) {
         roster_check_bus(node);
         conclude(node, why, true);
         return true;
     }
-    if (!streq(type, "devices") || !listing_read(json_object_get(message, "devices"), &listing))
+    if (!streq(type, "devices") || !listing_read(devices, &listing))
         return false;
     take_listing(node, &listing);
     return true;

@@ -23,10 +23,10 @@ Gpu *gpu_new(Node *node, const Identity *identity, json_t *saved)
     const char *boot_id = NULL;
     int index = NO_SLOT, retired = false, seen_on_bus = false, released = false;
     json_int_t until = 0;
-    json_t *health = NULL, *rates = NULL;
-    json_unpack(saved, "{s?o s?o s?b s?b s?s s?i s?b s?I}", "health", &health, "rates", &rates, "retired",
-                &retired, "seen_on_bus", &seen_on_bus, "boot_id", &boot_id, "index", &index, "released",
-                &released, "released_until", &until);
+    json_t *health = NULL, *rates = NULL, *record = NULL;
+    json_unpack(saved, "{s?o s?o s?o s?b s?b s?s s?i s?b s?I}", "health", &health, "rates", &rates, "record",
+                &record, "retired", &retired, "seen_on_bus", &seen_on_bus, "boot_id", &boot_id, "index", &index,
+                "released", &released, "released_until", &until);
     const bool same_boot = streq(boot_id, node->boot_id);
     Gpu *gpu = xcalloc(1, sizeof *gpu);
     *gpu = (Gpu){
@@ -42,7 +42,7 @@ Gpu *gpu_new(Node *node, const Identity *identity, json_t *saved)
     };
     json_incref(identity->document);
     json_object_update(gpu->rate_history, rates);
-    record_load(&gpu->record, json_object_get(saved, "record"));
+    record_load(&gpu->record, record);
     gpu->health = health_new(health, node->boot_id, (HealthListener){on_finding, gpu});
     sensor_link_init(gpu);
     return gpu;

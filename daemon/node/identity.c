@@ -46,10 +46,9 @@ bool identity_read(json_t *document, Identity *identity)
 bool identity_matches(const Identity *identity, int index, const char *name)
 {
     static const char node_prefix[] = "/dev/nvidia";
-    AUTO_FREE char *text = xstrdup(name + strspn(name, " \t\r\n"));
-    for (size_t end = strlen(text); end > 0 && isspace((unsigned char)text[end - 1]); end--)
-        text[end - 1] = '\0';
-
+    AUTO_FREE char *text = only_word(name);
+    if (!text)
+        return false;
     if (decimal(text) != NOT_A_NUMBER)
         return decimal(text) == index;
     if (strncasecmp(text, node_prefix, strlen(node_prefix)) == 0)

@@ -12,8 +12,7 @@ static const char *node_record_name(const Node *node)
     return node->settings->emulate ? "emulated node" : "node";
 }
 
-static void record(Node *node, Gpu *gpu, int priority, const char *type, const char *message,
-                   const json_t *finding)
+static void record(Node *node, Gpu *gpu, const char *type, const char *message, const Finding *finding)
 {
     const char *uuid = gpu ? gpu->identity.uuid : NULL;
     AUTO_FREE char *subject =
@@ -22,10 +21,14 @@ static void record(Node *node, Gpu *gpu, int priority, const char *type, const c
     AUTO_FREE char *who = actor->by ? xasprintf(" (by %s%s%s)", actor->by, actor->reason ? ": " : "",
                                                 actor->reason ? actor->reason : "")
                                     : xstrdup("");
-    log_about(priority, json_get_text(finding, "job"), uuid, "%s: %s: %s%s", subject, type, message, who);
+    int priority = LOG_NOTICE;
+    if (finding && streq(type, "raised"))
+        priority = finding->severity == SEVERITY_FAIL ? LOG_ERR : LOG_WARNING;
+    log_about(priority, finding ? finding->job : NULL, uuid, "%s: %s: %s%s", subject, type, message, who);
     json_t *event = json_pack("{so ss so so* so* ss* ss*}", "at", json_time(clock_wall()), "type", type,
                               "message", json_text(message), "device", gpu ? gpu_reference(gpu) : NULL,
-                              "finding", json_deep_copy(finding), "by", actor->by, "reason", actor->reason);
+                              "finding", finding ? finding_document_for_operator(finding) : NULL, "by",
+                              actor->by, "reason", actor->reason);
     json_array_append_new(node->events, json_pack("[s?o]", uuid, event));
     *(gpu ? &gpu->unsaved : &node->unsaved) = true;
     node->save_due = 0;
@@ -35,14 +38,12 @@ static void record(Node *node, Gpu *gpu, int priority, const char *type, const c
 void node_record(Node *node, Gpu *gpu, const char *type, const char *format, ...)
 {
     AUTO_FREE char *message = FORMATTED(format);
-    record(node, gpu, LOG_NOTICE, type, message, NULL);
+    record(node, gpu, type, message, NULL);
 }
 
 void node_record_finding(Node *node, Gpu *gpu, const char *what, const Finding *finding)
 {
-    const int if_raised = finding->severity == SEVERITY_FAIL ? LOG_ERR : LOG_WARNING;
-    AUTO_JSON document = finding_document_for_operator(finding);
-    record(node, gpu, streq(what, "raised") ? if_raised : LOG_NOTICE, what, finding->message, document);
+    record(node, gpu, what, finding->message, finding);
 }
 
 void node_forget_saved(Node *node)
@@ -111,8 +112,10 @@ static void on_finding(void *node, const char *what, const Finding *finding)
 static void restore_gpu(Node *node, json_t *saved)
 {
     Identity identity;
-    if (!identity_read(json_object_get(saved, "identity"), &identity) ||
-        json_get_flag(saved, "emulated") != (node->settings->emulate > 0))
+    json_t *card = NULL;
+    int emulated = false;
+    json_unpack(saved, "{so s?b}", "identity", &card, "emulated", &emulated);
+    if (!identity_read(card, &identity) || emulated != (node->settings->emulate > 0))
         return;
     Gpu *gpu = node_add_known(node, &identity, saved);
     const int slots = gpu->emulated ? node->settings->emulate : MAX_GPUS;
@@ -137,8 +140,9 @@ void node_restore(Node *node)
         else
             restore_gpu(node, saved);
     }
-    node->health =
-        health_new(json_object_get(own, "health"), node->boot_id, (HealthListener){on_finding, node});
-    const bool same_boot = streq(json_get_text(own, "boot_id"), node->boot_id);
-    kernel_log_open(node, same_boot ? own : NULL);
+    json_t *health = NULL;
+    const char *boot_id = NULL;
+    json_unpack(own, "{s?o s?s}", "health", &health, "boot_id", &boot_id);
+    node->health = health_new(health, node->boot_id, (HealthListener){on_finding, node});
+    kernel_log_open(node, streq(boot_id, node->boot_id) ? own : NULL);
 }

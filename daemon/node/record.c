@@ -1,30 +1,50 @@
+// The stored form:
+//   {"verified_us", "last_runs": {CHECK: {"at_us", "seconds", "failed", "rates"?}},
+//    "trends": {"CHECK.RATE": {"check", "rate", "way", "points": [[seconds on the wall clock, value]]}}}
 #include "daemon/node/record.h"
 
-enum { MOST_POINTS = 24 };
+#include <stdlib.h>
 
-// Turns a time on one clock into the same time on the other.
+// How far the wall clock is ahead of the monotonic one.
 static Micros wall_ahead(void)
 {
     return clock_wall() - clock_now();
 }
 
-void record_load(Record *record, const json_t *saved)
+static LastRun load_last_run(json_t *saved)
 {
-    *record = (Record){json_get_integer(saved, "verified_us"), .trends = json_object()};
-    json_object_update(record->trends, json_object_get(saved, "trends"));
-    for (size_t i = 0; check_table[i]; i++) {
-        const json_t *run = json_object_get(json_object_get(saved, "last_runs"), check_table[i]->name);
-        if (run)
-            record->last_runs[i] =
-                (LastRun){MIN(MAX(json_get_integer(run, "at_us"), 0) - wall_ahead(), clock_now()),
-                          json_get_number(run, "seconds"), json_get_flag(run, "failed"),
-                          json_incref(json_object_get(run, "rates"))};
+    LastRun run = {0};
+    json_int_t wall = 0;
+    int failed = false;
+    json_unpack(saved, "{s?I s?b s?O s?F}", "at_us", &wall, "failed", &failed, "rates", &run.rates, "seconds",
+                &run.seconds);
+    return (LastRun){MIN(MAX(wall, 0) - wall_ahead(), clock_now()), run.seconds, failed, run.rates};
+}
+
+void record_load(Record *record, json_t *saved)
+{
+    json_t *runs = NULL, *trends = NULL, *points;
+    json_int_t verified = 0;
+    json_unpack(saved, "{s?o s?o s?I}", "last_runs", &runs, "trends", &trends, "verified_us", &verified);
+    *record = (Record){verified};
+    JSON_EACH_MEMBER (name, run, runs)
+        if (check_find(name))
+            *record_last_run(record, check_find(name)) = load_last_run(run);
+    JSON_EACH_MEMBER (key, trend, trends) {
+        const char *check, *rate, *way;
+        double at_s, value;
+        if (json_unpack(trend, "{ss ss ss so}", "check", &check, "rate", &rate, "way", &way, "points",
+                        &points) < 0)
+            continue;
+        JSON_EACH (point, points)
+            if (json_unpack(point, "[FF]", &at_s, &value) == 0)
+                record_add_rate(record, check, rate, way, micros_from_seconds(at_s), value);
     }
 }
 
 json_t *record_save(const Record *record)
 {
-    json_t *runs = json_object();
+    json_t *runs = json_object(), *trends = json_object();
     for (size_t i = 0; check_table[i]; i++) {
         const LastRun *run = &record->last_runs[i];
         const json_int_t wall = run->at + wall_ahead();
@@ -34,15 +54,31 @@ json_t *record_save(const Record *record)
                                           json_measure(run->seconds), "failed", run->failed, "rates",
                                           run->rates));
     }
-    return json_pack("{sI so sO}", "verified_us", (json_int_t)record->verified_at, "last_runs", runs, "trends",
-                     record->trends);
+    for (const Trend *trend = record->trends; trend; trend = trend->next) {
+        AUTO_FREE char *key = xasprintf("%s.%s", trend->check, trend->rate);
+        json_t *points = json_array();
+        for (size_t i = 0; i < trend->count; i++)
+            json_array_append_new(
+                points, json_pack("[Io]", trend->points[i].at_s, json_measure(trend->points[i].value)));
+        json_object_set_new(trends, key,
+                            json_pack("{ss ss ss so}", "check", trend->check, "rate", trend->rate, "way",
+                                      trend->way, "points", points));
+    }
+    return json_pack("{sI so so}", "verified_us", (json_int_t)record->verified_at, "last_runs", runs, "trends",
+                     trends);
 }
 
 void record_dispose(Record *record)
 {
     for (size_t i = 0; i < RECORD_MAX_CHECKS; i++)
         json_decref(record->last_runs[i].rates);
-    json_decref(record->trends);
+    for (Trend *trend = record->trends, *next; trend; trend = next) {
+        next = trend->next;
+        free(trend->check);
+        free(trend->rate);
+        free(trend->way);
+        free(trend);
+    }
 }
 
 LastRun *record_last_run(Record *record, const Check *check)
@@ -53,47 +89,48 @@ LastRun *record_last_run(Record *record, const Check *check)
     return &record->last_runs[at];
 }
 
-static double time_of(const json_t *points, size_t at)
+// Drops the point whose neighbours are closest together. So the first and the latest stay, and those between
+// are spread over the GPU's life.
+static void thin_out(Trend *trend)
 {
-    return json_number_value(json_array_get(json_array_get(points, at), 0));
-}
-
-// The point whose neighbours are closest together goes. So the first and the latest stay, and those between are
-// spread over the GPU's life.
-static void thin_out(json_t *points)
-{
-    size_t densest = 1;
-    for (size_t i = 2; i + 1 < json_array_size(points); i++)
-        if (time_of(points, i + 1) - time_of(points, i - 1) <
-            time_of(points, densest + 1) - time_of(points, densest - 1))
-            densest = i;
-    json_array_remove(points, densest);
+    TrendPoint *points = trend->points, *last = &points[--trend->count], *densest = &points[1];
+    for (TrendPoint *point = densest; point < last; point++)
+        if (point[1].at_s - point[-1].at_s < densest[1].at_s - densest[-1].at_s)
+            densest = point;
+    memmove(densest, densest + 1, (size_t)(last - densest) * sizeof *densest);
 }
 
 void record_add_rate(Record *record, const char *check, const char *rate, const char *way, Micros wall,
                      double value)
 {
-    AUTO_FREE char *key = xasprintf("%s.%s", check, rate);
-    if (!streq(json_get_text(json_object_get(record->trends, key), "way"), way))
-        json_object_set_new(record->trends, key,
-                            json_pack("{ss ss ss}", "check", check, "rate", rate, "way", way));
-    json_t *points = json_ensure(json_object_get(record->trends, key), "points", json_array);
-    json_array_append_new(points, json_pack("[Io]", (json_int_t)(wall / SECOND), json_measure(value)));
-    if (json_array_size(points) > MOST_POINTS)
-        thin_out(points);
+    Trend **link = &record->trends;
+    while (*link && !(streq((*link)->check, check) && streq((*link)->rate, rate)))
+        link = &(*link)->next;
+    if (!*link) {
+        *link = xcalloc(1, sizeof **link);
+        **link = (Trend){.check = xstrdup(check), .rate = xstrdup(rate)};
+    }
+    Trend *trend = *link;
+    if (!streq(trend->way, way)) {
+        free(trend->way);
+        trend->way = xstrdup(way);
+        trend->count = 0;
+    }
+    trend->points[trend->count++] = (TrendPoint){wall / SECOND, value};
+    if (trend->count > TREND_POINTS)
+        thin_out(trend);
 }
 
 json_t *record_document(const Record *record)
 {
     json_t *trends = json_array();
-    JSON_EACH_MEMBER (key, trend, record->trends) {
-        json_t *saved = json_object_get(trend, "points"), *points = json_array();
-        JSON_EACH (point, saved)
-            json_array_append_new(points, json_pack("{so sO?}", "at",
-                                                    json_time(micros_from_seconds(time_of(saved, point_at))),
-                                                    "value", json_array_get(point, 1)));
-        json_array_append_new(trends, json_pack("{ss? ss? so}", "check", json_get_text(trend, "check"), "rate",
-                                                json_get_text(trend, "rate"), "points", points));
+    for (const Trend *trend = record->trends; trend; trend = trend->next) {
+        json_t *points = json_array();
+        for (const TrendPoint *point = trend->points; point < trend->points + trend->count; point++)
+            json_array_append_new(points, json_pack("{so so}", "at", json_time(point->at_s * SECOND), "value",
+                                                    json_measure(point->value)));
+        json_array_append_new(
+            trends, json_pack("{ss ss so}", "check", trend->check, "rate", trend->rate, "points", points));
     }
     const PatrolCount *count = &record->patrol;
     json_t *patrol = count->rounds > 0

@@ -20,55 +20,62 @@ static void give_up(void *owner, const char *why)
     child_give_up(&gpu->sensor.child);
 }
 
-static bool take_readings(Gpu *gpu, const json_t *message)
+// A message of any type, as sensor/protocol.h has them. A member that it lacks is 0 or NULL.
+typedef struct Message {
+    const char *scope, *why;
+    json_int_t id, xid;
+    int xid_events;
+    json_t *readings, *processes, *instances;
+} Message;
+
+static bool take_readings(Gpu *gpu, const Message *message)
 {
     SensorLink *sensor = &gpu->sensor;
-    const json_t *sample = json_object_get(message, "readings");
-    json_t *processes = json_object_get(message, "processes");
-    const char *scope = json_get_text(message, "scope");
-    if (!json_is_object(sample) || (processes && !json_is_array(processes)) ||
-        sensor->answered == sensor->asked || json_get_integer(message, "id") != sensor->answered + 1)
+    if (!json_is_object(message->readings) || (message->processes && !json_is_array(message->processes)) ||
+        sensor->answered == sensor->asked || message->id != sensor->answered + 1)
         return false;
     sensor->answered++;
     sensor->waiting_since = loop_time(gpu->node->loop);
-    sensor->sample = sample_from_json(sample);
-    json_replace(&sensor->processes, json_incref(processes));
-    const Ours ours = gpu_our_processes(gpu);
-    AUTO_FREE char *before = sensor->tenant;
-    sensor->tenant = tenants_find(sensor->processes, &sensor->sample, tenants_merge_ours(sensor->ours, ours),
-                                  before != NULL);
+    sensor->sample = sample_from_json(message->readings);
+    json_replace(&sensor->processes, json_incref(message->processes));
+    const Ours ours_now = gpu_our_processes(gpu), ours = tenants_merge_ours(sensor->ours, ours_now);
     const RunnerLink *fresh = gpu->runners[RUNNER_FRESH];
-    instances_take(&sensor->instances, json_object_get(message, "instances"),
-                   tenants_merge_ours(sensor->ours, ours), fresh ? fresh->first_uuid : NULL);
-    sensor->ours = ours;
-    if (streq(scope, "tenants"))
+    AUTO_FREE char *before = sensor->tenant;
+    sensor->tenant = tenants_find(sensor->processes, &sensor->sample, ours, before != NULL);
+    instances_take(&sensor->instances, message->instances, ours, fresh ? fresh->first_uuid : NULL);
+    sensor->ours = ours_now;
+    if (streq(message->scope, "tenants"))
         return true;
-    if (streq(scope, "due")) {
+    if (streq(message->scope, "due")) {
         sensor->read_at = clock_now();
         sensor->timeouts = 0;
         sensor->trouble.text[0] = '\0';
         child_trust(&sensor->child);
     }
     // A long check has idle phases, in which the link may slow down.
-    const bool loaded = streq(scope, "load") && gpu->use == USE_FULLY_LOADED;
-    gpu_take_sample(gpu, loaded);
+    gpu_take_sample(gpu, streq(message->scope, "load") && gpu->use == USE_FULLY_LOADED);
     return true;
 }
 
-static bool on_message(void *owner, const char *type, const json_t *message)
+static bool on_message(void *owner, const char *type, const json_t *sent)
 {
     Gpu *gpu = owner;
-    const char *text = json_get_text(message, "message");
+    Message message = {0};
+    if (json_unpack((json_t *)sent, "{s?s s?s s?I s?I s?b s?o s?o s?o}", "scope", &message.scope, "message",
+                    &message.why, "id", &message.id, "xid", &message.xid, "xid_events", &message.xid_events,
+                    "readings", &message.readings, "processes", &message.processes, "instances",
+                    &message.instances) < 0)
+        return false;
     if (streq(type, "readings"))
-        return take_readings(gpu, message);
+        return take_readings(gpu, &message);
     if (streq(type, "ready") && !gpu->sensor.child.greeted) {
         gpu->sensor.child.greeted = true;
-        gpu->sensor.xid_events = json_get_flag(message, "xid_events");
+        gpu->sensor.xid_events = message.xid_events;
     } else if (streq(type, "xid")) {
-        gpu_take_xid(gpu, &(Xid){(unsigned)json_get_integer(message, "xid"), XID_FROM_NVML,
+        gpu_take_xid(gpu, &(Xid){(unsigned)message.xid, XID_FROM_NVML,
                                  .line_follows = gpu->node->kernel_log.source != NULL});
-    } else if (streq(type, "unavailable") && text) {
-        give_up(gpu, text);
+    } else if (streq(type, "unavailable") && message.why) {
+        give_up(gpu, message.why);
         // Whether the GPU is gone, or only its driver, is for the listing to say.
         discovery_repeat(gpu->node);
     } else {

@@ -11,6 +11,14 @@ Ours tenants_merge_ours(Ours asked, Ours answered)
                   asked.allocating || answered.allocating};
 }
 
+// An entry of the sensor's list. A member that it lacks is 0 or NULL.
+typedef struct Process {
+    json_int_t pid;
+    const char *name;
+    double memory_bytes;
+    int idle;
+} Process;
+
 static bool is_ours(const Ours *ours, int64_t pid)
 {
     for (size_t i = 0; i < MAX_OWN_PROCESSES; i++)
@@ -23,26 +31,27 @@ char *tenants_find(const json_t *processes, const Sample *sample, Ours ours, boo
 {
     unsigned recognised = 0, others = 0;
     double listed_bytes = 0;
-    const json_t *other = NULL;
-    JSON_EACH (process, processes) {
-        listed_bytes += json_get_number(process, "memory_bytes");
-        if (is_ours(&ours, json_get_integer(process, "pid")))
+    Process other = {0};
+    JSON_EACH (entry, processes) {
+        Process process = {0};
+        json_unpack(entry, "{s?I s?F s?b s?s}", "pid", &process.pid, "memory_bytes", &process.memory_bytes,
+                    "idle", &process.idle, "name", &process.name);
+        listed_bytes += process.memory_bytes;
+        if (is_ours(&ours, process.pid))
             recognised++;
-        else if (!json_get_flag(process, "idle"))
+        else if (!process.idle)
             others++, other = process;
     }
-    // In a container our own process appears under another pid, so as many strangers as we miss are ours.
-    // While one of ours may or may not be listed, a stranger is taken for whatever agrees with the last look.
+    // In a container our own process is listed under another pid. So for each of ours that we do not find, one
+    // stranger is taken to be ours. One that is starting or ending may not be listed at all, and is counted in
+    // whichever way leaves the last answer unchanged.
     const unsigned listed = ours.contexts + (had_tenant ? 0 : ours.unsettled);
     const unsigned disguised = listed - MIN(recognised, listed);
     if (others > disguised && disguised > 0)
         return xstrdup("another process");
-    if (others > disguised) {
-        const char *name = json_get_text(other, "name");
-        return xasprintf("%s (pid %lld)", name ? name : "another process",
-                         (long long)json_get_integer(other, "pid"));
-    }
-    // And there the list can leave other containers out.
+    if (others > disguised)
+        return xasprintf("%s (pid %lld)", other.name ? other.name : "another process", other.pid);
+    // The list can also leave out the processes of other containers. Their memory gives them away.
     const double unexplained =
         sample->memory_used_bytes.value - sample->memory_page_cache_bytes.value - listed_bytes;
     if (!ours.allocating && unexplained > (double)UNEXPLAINED_MEMORY)
