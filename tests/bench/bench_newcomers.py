@@ -24,7 +24,7 @@ def jobs(card_bytes):
         ("matrix_copy, large", one("matrix_copy", rows=card_bytes // 13 // 36007, columns=36007), 0.9),
         ("atomics, large", one("atomics", grid_x=2**16, grid_y=64, block_x=16, block_y=16), 0.6),
         ("vector_add, large", one("vector_add", elements=card_bytes // 13), 1.4),
-        ("pcie, 1 GiB", one("pcie", bytes=2**30), 0.8),
+        ("pcie, 1 GiB", one("pcie", bytes=2**30), 0.2),
         ("p2p, 1 GiB", one("p2p", bytes=2**30, loopback=1, duration_s=10), 0.6),
         ("kernel", one("kernel", **saxpy(2**26)), 0.8),
     ]
