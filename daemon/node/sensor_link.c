@@ -25,7 +25,7 @@ typedef struct Message {
     const char *scope, *why;
     json_int_t id, xid;
     int xid_events;
-    json_t *readings, *processes, *instances;
+    json_t *readings, *processes, *instances, *nvlinks;
 } Message;
 
 static bool take_readings(Gpu *gpu, const Message *message)
@@ -38,6 +38,8 @@ static bool take_readings(Gpu *gpu, const Message *message)
     sensor->waiting_since = loop_time(gpu->node->loop);
     sensor->sample = sample_from_json(message->readings);
     json_replace(&sensor->processes, json_incref(message->processes));
+    if (message->nvlinks)
+        json_replace(&sensor->nvlinks, json_incref(message->nvlinks));
     const Ours ours_now = gpu_our_processes(gpu), ours = tenants_merge_ours(sensor->ours, ours_now);
     const RunnerLink *fresh = gpu->runners[RUNNER_FRESH];
     AUTO_FREE char *before = sensor->tenant;
@@ -61,10 +63,10 @@ static bool on_message(void *owner, const char *type, const json_t *sent)
 {
     Gpu *gpu = owner;
     Message message = {0};
-    if (json_unpack((json_t *)sent, "{s?s s?s s?I s?I s?b s?o s?o s?o}", "scope", &message.scope, "message",
+    if (json_unpack((json_t *)sent, "{s?s s?s s?I s?I s?b s?o s?o s?o s?o}", "scope", &message.scope, "message",
                     &message.why, "id", &message.id, "xid", &message.xid, "xid_events", &message.xid_events,
                     "readings", &message.readings, "processes", &message.processes, "instances",
-                    &message.instances) < 0)
+                    &message.instances, "nvlinks", &message.nvlinks) < 0)
         return false;
     if (streq(type, "readings"))
         return take_readings(gpu, &message);
@@ -93,6 +95,7 @@ void sensor_link_dispose(SensorLink *sensor)
 {
     child_dispose(&sensor->child);
     json_decref(sensor->processes);
+    json_decref(sensor->nvlinks);
     free(sensor->tenant);
 }
 

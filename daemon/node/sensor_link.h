@@ -14,6 +14,7 @@ typedef struct SensorLink {
 
     Sample sample;
     json_t *processes;
+    json_t *nvlinks; // as in sensor/protocol.h, from the latest "links" sample; or NULL
     Instances instances;
     char *tenant;                       // described, or NULL
     Ours ours;                          // when the oldest open question was asked
