@@ -36,6 +36,23 @@ static int act_on(Client *client, const char *name, const char *action, const js
     return 0;
 }
 
+// Neighbours go in one request, as "0-3", so that the daemon closes them at the same time.
+static int act_on_each(Client *client, const json_t *devices, const char *action, const json_t *body,
+                       json_t *total, Error *error)
+{
+    long long first = -1;
+    JSON_EACH (device, devices) {
+        const long long index = json_get_integer(device, "index");
+        first = first < 0 ? index : first;
+        if (json_get_integer(json_array_get(devices, device_at + 1), "index") == index + 1)
+            continue;
+        TRY(act_on(client, first == index ? text_of(device, "uuid") : words_of("%lld-%lld", first, index).text,
+                   action, body, total, error));
+        first = -1;
+    }
+    return 0;
+}
+
 // Every name is looked up first, so that a mistyped one leaves all of the GPUs as they were.
 static int act(Client *client, const char *action, Error *error)
 {
@@ -47,8 +64,7 @@ static int act(Client *client, const char *action, Error *error)
     AUTO_JSON total = json_object();
     TRY(client->devices ? devices_read(client, &devices, error)
                         : act_on(client, "all", action, body, total, error));
-    JSON_EACH (device, devices)
-        TRY(act_on(client, text_of(device, "uuid"), action, body, total, error));
+    TRY(act_on_each(client, devices, action, body, total, error));
     if (client->json) {
         print_document(total);
         return OUTCOME_PASS;

@@ -19,17 +19,24 @@ static int read_page(Client *client, const char *path, size_t count, json_t **pa
     return json_get_text(*page, "next") != NULL;
 }
 
-int history_read(Client *client, const char *path, const char *member, size_t limit, json_t *items,
-                 Error *error)
+int history_visit(Client *client, const char *path, const char *member, size_t limit, HistoryHandler *handler,
+                  json_t *owner, Error *error)
 {
     AUTO_JSON page = NULL;
     for (int more = 1; more && limit > 0;) {
         TRY(more = read_page(client, path, limit, &page, error));
         const size_t count = json_array_size(json_object_get(page, member));
-        json_array_extend(items, json_object_get(page, member));
+        JSON_EACH (item, json_object_get(page, member))
+            TRY(handler(owner, item));
         limit = count == 0 ? 0 : limit - MIN(limit, count);
     }
     return 0;
+}
+
+int history_read(Client *client, const char *path, const char *member, size_t limit, json_t *items,
+                 Error *error)
+{
+    return history_visit(client, path, member, limit, json_array_append, items, error);
 }
 
 static int add_filter(Buffer *path, const char *name, const json_t *given, Error *error)

@@ -56,19 +56,13 @@ char *job_describe(const json_t *job)
     return buffer_take(&text);
 }
 
-// A tenant, say, makes a gate skip a dozen checks with one message.
-static bool repeats_skip(const json_t *check, const json_t *before)
+static void add_check(json_t *table, const char *gpu, const json_t *check, const char *title)
 {
-    return member_is(check, "status", "skipped") && member_is(before, "reason", text_of(check, "reason")) &&
-           member_is(before, "message", text_of(check, "message"));
-}
-
-static void add_check(json_t *table, const char *gpu, const json_t *check, const json_t *before)
-{
-    AUTO_FREE char *detail = repeats_skip(check, before) ? xasprintf("%s, as above", text_of(check, "reason"))
-                                                         : job_describe_check(check);
-    TABLE_ROW(table, gpu, text_of(check, "name"), text_of(check, "status"),
-              words_of_seconds(json_get_number(check, "duration_ms") / 1e3).text, detail);
+    AUTO_FREE char *detail = job_describe_check(check);
+    const double seconds = json_get_number(check, "duration_ms") / 1e3;
+    TABLE_ROW(table, gpu, title, text_of(check, "status"),
+              member_is(check, "status", "skipped") && seconds < 1e-3 ? "" : words_of_seconds(seconds).text,
+              detail);
     const json_t *evidence = json_object_get(check, "evidence");
     for (size_t i = 0; i < MIN(json_array_size(evidence), EVIDENCE_SHOWN); i++) {
         AUTO_FREE char *line = job_describe_members(json_array_get(evidence, i));
@@ -84,20 +78,33 @@ static void add_findings(json_t *table, const char *gpu, const json_t *holder)
     }
 }
 
-// With `brief`, the checks that passed share one row, and those that the GPU has no hardware for get none.
-static void add_result(json_t *table, const json_t *result, bool brief)
+static bool is_same_skip(const json_t *check, const json_t *other)
+{
+    return member_is(check, "status", "skipped") && member_is(other, "reason", text_of(check, "reason")) &&
+           member_is(other, "message", text_of(check, "message"));
+}
+
+// Unless `verbose`, checks that were skipped for one cause share a row. If the job also has several GPUs, so do
+// those that passed, and those that the GPU has no hardware for get none.
+static void add_result(json_t *table, const json_t *result, bool verbose, bool several)
 {
     const json_t *device = json_object_get(result, "device"), *progress = json_object_get(result, "progress");
+    const json_t *checks = json_object_get(result, "checks");
     const Words gpu = words_of("%lld", (long long)json_get_integer(device, "index"));
-    size_t passed = 0;
+    const bool brief = !verbose && several && json_array_size(checks) > 1;
+    size_t passed = 0, alike = 1;
     double passed_ms = 0;
-    const json_t *shown = NULL;
-    JSON_EACH (check, json_object_get(result, "checks")) {
+    JSON_EACH (check, checks) {
         if (brief && member_is(check, "status", "pass")) {
             passed++, passed_ms += json_get_number(check, "duration_ms");
-        } else if (!brief || !member_is(check, "reason", "unsupported")) {
-            add_check(table, gpu.text, check, shown);
-            shown = check;
+        } else if (brief && member_is(check, "reason", "unsupported")) {
+            continue;
+        } else if (!verbose && is_same_skip(check, json_array_get(checks, check_at + 1))) {
+            alike++;
+        } else {
+            add_check(table, gpu.text, check,
+                      alike > 1 ? words_of("%zu checks", alike).text : text_of(check, "name"));
+            alike = 1;
         }
     }
     if (passed > 0)
@@ -134,9 +141,7 @@ static void print_table(const json_t *job, bool verbose)
     AUTO_JSON table = json_array();
     TABLE_ROW(table, "GPU", "CHECK", "STATUS", "TIME", "DETAIL");
     JSON_EACH (result, results)
-        add_result(table, result,
-                   !verbose && json_array_size(results) > 1 &&
-                       json_array_size(json_object_get(result, "checks")) > 1);
+        add_result(table, result, verbose, json_array_size(results) > 1);
     add_findings(table, "node", job);
     if (json_array_size(table) > 1) {
         table_print(table);

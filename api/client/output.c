@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { MOST_COLUMNS = 8, GAP = 2, NARROWEST_LAST_COLUMN = 16 };
+enum { MOST_COLUMNS = 8, GAP = 2, NARROWEST_LAST_COLUMN = 16, LONGEST_ITEM = 20 };
 
 Words words_of_seconds(double seconds)
 {
@@ -92,13 +92,23 @@ static size_t bytes_within(const char *text, size_t width)
     return bytes;
 }
 
+// After an item of a list if one ends near there, so that "FP64 60.6 TFLOP/s" stays together. Else after a
+// word.
+static size_t line_length(const char *text, size_t fit)
+{
+    for (size_t end = fit; end > 1 && end + LONGEST_ITEM > fit; end--)
+        if (text[end] == ' ' && text[end - 1] == ',')
+            return end;
+    const char *space = memrchr(text, ' ', fit + 1);
+    return space && space > text ? (size_t)(space - text) : fit;
+}
+
 void print_wrapped(size_t column, size_t indent, const char *text)
 {
     AUTO_FREE char *printable = make_printable(xstrdup(text));
     const char *rest = printable;
     for (size_t fit; rest[fit = bytes_within(rest, SCREEN_WIDTH - column)]; column = indent) {
-        const char *space = memrchr(rest, ' ', fit + 1);
-        const size_t length = space && space > rest ? (size_t)(space - rest) : fit;
+        const size_t length = line_length(rest, fit);
         printf("%.*s\n%*s", (int)length, rest, (int)indent, "");
         rest += length + strspn(rest + length, " ");
     }

@@ -36,30 +36,49 @@ static Outcome outcome_on(const json_t *job, const char *uuid)
     return json_get_flag(job, "drill") ? OUTCOME_INCONCLUSIVE : outcome_of_verdict(job_result_on(job, uuid));
 }
 
+// The newest nearly always will do, and a job on many GPUs is long to read.
 static int add_latest(Client *client, json_t *device, const char *suite, Error *error)
 {
     AUTO_FREE char *filter = xasprintf("/v1/jobs?suite=%s&device=", suite);
     AUTO_FREE char *path = path_with(filter, text_of(device, "uuid"), "&");
-    AUTO_JSON jobs = json_array();
     json_t *latest = json_ensure(device, "latest_jobs", json_array);
-    TRY(history_read(client, path, "jobs", RECENT_JOBS, jobs, error));
-    JSON_EACH (job, jobs)
-        if (outcome_on(job, text_of(device, "uuid")) != OUTCOME_INCONCLUSIVE)
-            return json_array_append(latest, job);
+    for (const size_t *limit = (const size_t[]){1, RECENT_JOBS, 0}; *limit; limit++) {
+        AUTO_JSON jobs = json_array();
+        TRY(history_read(client, path, "jobs", *limit, jobs, error));
+        JSON_EACH (job, jobs)
+            if (outcome_on(job, text_of(device, "uuid")) != OUTCOME_INCONCLUSIVE)
+                return json_array_append(latest, job);
+        if (json_array_size(jobs) == 0)
+            break;
+    }
     return 0;
+}
+
+static int take_failure(json_t *devices, json_t *job)
+{
+    JSON_EACH (device, devices) {
+        const char *uuid = text_of(device, "uuid");
+        if (outcome_on(job, uuid) == OUTCOME_FAIL && job_found_failure(job_result_on(job, uuid)))
+            json_array_append(json_object_get(device, "failed_jobs"), job);
+    }
+    return 0;
+}
+
+// Most jobs are for all of the GPUs, so the failures are read once.
+static int add_failures(Client *client, json_t *devices, Error *error)
+{
+    JSON_EACH (device, devices)
+        json_ensure(device, "failed_jobs", json_array);
+    AUTO_FREE char *path =
+        json_array_size(devices) == 1
+            ? path_with("/v1/jobs?verdict=fail&device=", text_of(json_array_get(devices, 0), "uuid"), "&")
+            : xstrdup("/v1/jobs?verdict=fail&");
+    return history_visit(client, path, "jobs", SIZE_MAX, take_failure, devices, error);
 }
 
 static int add_history(Client *client, json_t *device, Error *error)
 {
-    const char *uuid = text_of(device, "uuid");
-    AUTO_FREE char *jobs_path = path_with("/v1/jobs?verdict=fail&device=", uuid, "&");
-    AUTO_FREE char *events_path = path_with("/v1/events?device=", uuid, "&");
-    AUTO_JSON jobs = json_array();
-    TRY(history_read(client, jobs_path, "jobs", SIZE_MAX, jobs, error));
-    json_t *failed = json_ensure(device, "failed_jobs", json_array);
-    JSON_EACH (job, jobs)
-        if (outcome_on(job, uuid) == OUTCOME_FAIL && job_found_failure(job_result_on(job, uuid)))
-            json_array_append(failed, job);
+    AUTO_FREE char *events_path = path_with("/v1/events?device=", text_of(device, "uuid"), "&");
     for (const char *const *suite = (const char *[]){"gate", "deep", "burn", NULL}; *suite; suite++)
         TRY(add_latest(client, device, *suite, error));
     TRY(history_read(client, events_path, "events", SIZE_MAX, json_ensure(device, "events", json_array),
@@ -119,6 +138,7 @@ int command_report(Client *client, Error *error)
     AUTO_JSON health = NULL;
     TRY(devices_read(client, &devices, error));
     TRY(connection_get(&client->connection, "/v1/health", &health, error));
+    TRY(add_failures(client, devices, error));
     JSON_EACH (device, devices)
         TRY(add_history(client, device, error));
     AUTO_JSON report =

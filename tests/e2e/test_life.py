@@ -146,12 +146,19 @@ def test_xids_are_explained_counted_and_silenced(start_daemon):
     eventually(lambda: daemon.health()["status"] == "degraded")
 
 
+def test_an_action_reaches_just_the_gpus_that_were_named(start_daemon):
+    daemon = start_daemon(emulate=7)
+    said(daemon, "release", "--devices", "4,5,0-2")
+    released = [device["index"] for device in daemon.health()["devices"] if device["state"] == "released"]
+    assert released == [0, 1, 2, 4, 5]
+
+
 def test_when_a_gpu_was_last_verified(start_daemon):
     daemon = start_daemon(tenant_wait_s=0)
     daemon.run(suite="gate", share=True)
     daemon.emulation(0, tenant=True)
     skipped = said(daemon, "run", "gate", code=3)
-    assert "--share" in skipped and skipped.count("busy: tenant") == 1 and "busy, as above" in skipped
+    assert "--share" in skipped and skipped.count("checks skipped busy: tenant") == skipped.count("busy: ") == 1
     daemon.emulation(0)
     assert "idle never" in said(daemon, "status")
 
