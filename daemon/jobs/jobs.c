@@ -29,7 +29,7 @@ void jobs_start(Jobs *jobs, Node *node)
     TAILQ_INIT(&jobs->recovered);
     json_t *statements = json_array();
     records_add_missing_tags(statements);
-    store_write(node->store, statements, false, NULL, NULL);
+    store_prune(node->store, statements);
 }
 
 // It goes on from the last job in the store, and runs only while the daemon does. So a wrong wall clock can

@@ -108,12 +108,15 @@ int database_changes(const Database *database)
     return sqlite3_total_changes(database->handle);
 }
 
-// Release 0.1 made its database without auto_vacuum, and only a copy of the whole can turn that on.
+// Release 0.1 made its database without auto_vacuum, and only a copy of all that it holds can turn that on. New
+// jobs wait for the copy, so it is made only of 64 MiB or less. A larger file stays, and its free pages are
+// reused.
 bool database_shrink(Database *database)
 {
     static const char sql[] =
-        "SELECT auto_vacuum FROM pragma_auto_vacuum, pragma_freelist_count, pragma_page_count"
-        " WHERE freelist_count > max(page_count / 4, 256)";
+        "SELECT auto_vacuum FROM pragma_auto_vacuum, pragma_freelist_count, pragma_page_count, pragma_page_size"
+        " WHERE freelist_count > max(page_count / 4, 256)"
+        " AND (auto_vacuum OR (page_count - freelist_count) * page_size <= 64 << 20)";
     AUTO_JSON mode = NULL;
     Error ignored;
     if (ask(database, sql, &mode, &ignored) < 0 || !mode)

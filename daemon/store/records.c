@@ -41,15 +41,26 @@ void records_add_job_tag(json_t *statements, int64_t seq, const char *name, cons
                               (json_int_t)seq, name, value));
 }
 
+#define UNTAGGED \
+    "NOT EXISTS (SELECT 1 FROM job_tags WHERE seq = job.seq AND tag BETWEEN 'created=' AND 'created=~')"
+#define NEXT_TO_TAG "seq IN (SELECT seq FROM untagged ORDER BY rowid DESC LIMIT 32)"
+
+// The newest jobs get their tags first. So the oldest or the newest job lacks them if any does, and any other
+// store is not searched.
 void records_add_missing_tags(json_t *statements)
 {
-    static const char sql[] =
-        "INSERT OR IGNORE INTO job_tags SELECT seq, ?1 || json_extract(document, ?2) FROM jobs WHERE seq IN"
-        " (SELECT seq FROM jobs AS job INDEXED BY jobs_in_brief WHERE NOT EXISTS"
-        "  (SELECT 1 FROM job_tags WHERE seq = job.seq AND tag BETWEEN 'created=' AND 'created=~'))"
-        " AND json_valid(document)";
-    add(statements, json_pack("[sss]", sql, "suite=", "$.suite"));
-    add(statements, json_pack("[sss]", sql, "created=", "$.created_at"));
+    static const char list[] =
+        "CREATE TEMP TABLE IF NOT EXISTS untagged AS SELECT seq FROM jobs AS job INDEXED BY jobs_in_brief"
+        " WHERE seq <= (SELECT (SELECT max(seq) FROM jobs) FROM jobs AS job WHERE " UNTAGGED
+        "  AND seq IN ((SELECT min(seq) FROM jobs), (SELECT max(seq) FROM jobs))) AND " UNTAGGED
+        " ORDER BY seq";
+    static const char tag[] =
+        "INSERT OR IGNORE INTO job_tags SELECT seq, ? || json_extract(document, ?) FROM jobs"
+        " WHERE " NEXT_TO_TAG " AND json_valid(document)";
+    add(statements, json_pack("[s]", list));
+    add(statements, json_pack("[sss]", tag, "suite=", "$.suite"));
+    add(statements, json_pack("[sss]", tag, "created=", "$.created_at"));
+    add(statements, json_pack("[s]", "DELETE FROM untagged WHERE " NEXT_TO_TAG));
 }
 
 void records_add_state(json_t *statements, const char *name, const json_t *document)
@@ -66,18 +77,26 @@ void records_add_event(json_t *statements, const char *device, const json_t *doc
 
 void records_add_pruning(json_t *statements, int jobs, int days, Micros now, const json_t *spared)
 {
-    static const char sql[] =
+    // Finding where to cut walks through a whole shelf, so only the first step of a pruning does it.
+    static const char find_cut[] =
+        "REPLACE INTO cuts SELECT ?1, ?4, max(?3, coalesce((SELECT created FROM jobs WHERE failure = ?1 "
+        "AND " ENDED "  ORDER BY created DESC LIMIT 1 OFFSET ?2 - 1), 0))"
+        " WHERE NOT EXISTS (SELECT 1 FROM cuts WHERE shelf = ?1 AND found_at >= ?4)";
+    static const char cut[] =
         "DELETE FROM jobs WHERE seq IN (SELECT seq FROM jobs WHERE failure = ?1 AND " ENDED
-        " AND created < max(?3, coalesce((SELECT created FROM jobs WHERE failure = ?1 AND " ENDED
-        "  ORDER BY created DESC LIMIT 1 OFFSET ?2 - 1), 0))"
-        " AND id NOT IN (SELECT value FROM json_each(?4)) LIMIT 64)";
+        " AND created < (SELECT oldest_kept FROM cuts WHERE shelf = ?1)"
+        " AND id NOT IN (SELECT value FROM json_each(?2)) LIMIT 32)";
+    add(statements,
+        json_pack("[s]",
+                  "CREATE TEMP TABLE IF NOT EXISTS cuts (shelf INTEGER PRIMARY KEY, found_at, oldest_kept)"));
     // Not a migration: a released store must open on a full disk too, and a start should not wait for this.
     add(statements,
         json_pack("[s]",
                   "CREATE INDEX IF NOT EXISTS jobs_by_age ON jobs (failure, created, state) WHERE " ENDED));
     for (int shelf = 0; shelf < SHELVES; shelf++) {
         const Micros age = days * DAY * (shelf == SHELF_FAILURES ? FAILURE_AGE_FACTOR : 1);
-        add(statements, json_pack("[siiIo]", sql, shelf, jobs, (json_int_t)(now - age), printed(spared)));
+        add(statements, json_pack("[siiII]", find_cut, shelf, jobs, (json_int_t)(now - age), (json_int_t)now));
+        add(statements, json_pack("[sio]", cut, shelf, printed(spared)));
     }
 }
 

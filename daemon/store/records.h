@@ -24,7 +24,8 @@ void records_add_job_request(json_t *statements, int64_t seq, const char *reques
 // What a listing can filter by: a device's UUID, a label as KEY or KEY=VALUE, the suite, and when it was
 // created.
 void records_add_job_tag(json_t *statements, int64_t seq, const char *name, const char *value);
-// Gives the jobs that release 0.1 stored the last two of those.
+// Gives the jobs that release 0.1 stored the last two of those. It does only a few jobs each time, so it is for
+// store_prune.
 void records_add_missing_tags(json_t *statements);
 // A GPU's state under its UUID, or the node's.
 void records_add_state(json_t *statements, const char *name, const json_t *document);

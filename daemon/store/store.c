@@ -26,7 +26,7 @@ typedef struct Write {
     STAILQ_ENTRY(Write) link;
     json_t *statements;
     bool durable, checkpoint, prunes;
-    bool deleted, shrank; // what one that prunes has done
+    bool changed, shrank; // what one that prunes has done
     StoreDone *done;
     void *owner;
     char *failure;
@@ -80,7 +80,7 @@ static int commit(Store *store, const struct Writes *batch, Error *error)
         const int changes = database_changes(store->writer);
         JSON_EACH (statement, write->statements)
             TRY(database_run(store->writer, statement, NULL, error));
-        write->deleted = write->prunes && database_changes(store->writer) != changes;
+        write->changed = write->prunes && database_changes(store->writer) != changes;
     }
     return database_exec(store->writer, "COMMIT", error);
 }
@@ -99,7 +99,7 @@ static void write_batch(Store *store, const struct Writes *batch)
             write->failure = xstrdup(error.text);
         else if (write->checkpoint)
             database_exec(store->writer, "PRAGMA wal_checkpoint(PASSIVE)", &ignored);
-        else if (write->prunes && !write->deleted)
+        else if (write->prunes && !write->changed)
             write->shrank = database_shrink(store->writer);
     }
     reserve_sync(&store->reserve);
@@ -152,7 +152,7 @@ static void finish(Store *store, Write *write)
         write->done(write->owner, write->failure);
     if (write->shrank)
         store->writes_in_log = WORTH_A_CHECKPOINT;
-    if ((write->deleted || write->shrank) && !write->failure && !store->closing)
+    if ((write->changed || write->shrank) && !write->failure && !store->closing)
         store_prune(store, json_incref(write->statements));
     free(write->failure);
     json_decref(write->statements);

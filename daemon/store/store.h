@@ -35,7 +35,7 @@ const char *store_trouble(const Store *store);
 // Takes `statements`, [[SQL, argument...], ...], and writes all or none. A write survives the daemon's death as
 // soon as it is done, and a `durable` one the node's too. `done` may be NULL.
 void store_write(Store *store, json_t *statements, bool durable, StoreDone *done, void *owner);
-// Takes `statements` that delete a few rows, and writes them again and again until they delete none. Then it
+// Takes `statements` that change a few rows, and writes them again and again until they change none. Then it
 // shrinks the file, also in steps. Other writes go between the steps.
 void store_prune(Store *store, json_t *statements);
 // Whether the durable writes that were asked for before the ticket was taken are over. A disk that hangs stops

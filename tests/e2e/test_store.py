@@ -385,6 +385,18 @@ def test_the_database_shrinks_after_pruning(start_daemon, released):
         assert connection.execute("PRAGMA auto_vacuum").fetchone() == (2,)  # it never needs copying again
 
 
+def test_all_of_a_long_history_from_the_first_release_can_be_filtered(start_daemon):
+    daemon = start_daemon(emulate=3, history_days=3650)
+    daemon.stop()
+    install_store(daemon, 1)
+    with contextlib.closing(sqlite3.connect(database(daemon))) as connection:
+        (passed,) = connection.execute("SELECT id FROM jobs WHERE verdict = 'pass'").fetchone()
+    copy_job(daemon, passed, 400)
+    every = ids(daemon.start(), "limit=500")
+    assert len(every) > 400
+    eventually(lambda: ids(daemon, "since=2020-01-01&limit=500") == every)
+
+
 def format_of(daemon):
     with contextlib.closing(sqlite3.connect(database(daemon))) as connection:
         return connection.execute("PRAGMA user_version").fetchone()[0]
