@@ -1,7 +1,6 @@
 #include "api/metrics.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "api/exposition.h"
@@ -14,6 +13,16 @@ typedef struct Scrape {
     Daemon *daemon;
     char *labels[MAX_GPUS], *dcgm_labels[MAX_GPUS];
 } Scrape;
+
+static void gauge(Scrape *scrape, const char *name, const char *help)
+{
+    exposition_family(&scrape->out, name, "gauge", help);
+}
+
+static void counter(Scrape *scrape, const char *name, const char *help)
+{
+    exposition_family(&scrape->out, name, "counter", help);
+}
 
 static void put(Scrape *scrape, const Gpu *gpu, const char *const *labels, double value)
 {
@@ -37,136 +46,94 @@ static void put_findings(Scrape *scrape, const Gpu *gpu, const Health *health)
             1);
 }
 
-static const Target *target_of(Scrape *scrape, const Gpu *gpu)
+// Leaves out a check that has not run.
+static void put_check(Scrape *scrape, const Gpu *gpu, size_t check, double value)
 {
-    return jobs_target(&scrape->daemon->jobs, gpu);
+    if (gpu->record.last_runs[check].at)
+        put(scrape, gpu, LABELS("check", check_table[check]->name), value);
 }
 
-static void gpu_info(Scrape *scrape, const Gpu *gpu)
+static double seconds_in_steps(Micros time, Micros step)
 {
-    const Identity *identity = &gpu->identity;
-    put(scrape, gpu,
-        LABELS("name", identity->name, "pci_bus_id", identity->pci_bus_id, "driver", identity->driver, "vbios",
-               identity->vbios),
-        1);
+    return micros_to_seconds(time - time % step);
 }
 
-static void gpu_health(Scrape *scrape, const Gpu *gpu)
+static void write_gpus(Scrape *scrape, const Node *node)
 {
-    put_each_state(scrape, gpu, "status", status_names, (int)gpu_status(gpu, &(const char *){NULL}));
+    gauge(scrape, "gpuvet_gpu_info", "The GPU's identity.");
+    FOR_EACH_GPU (gpu, node)
+        put(scrape, gpu,
+            LABELS("name", gpu->identity.name, "pci_bus_id", gpu->identity.pci_bus_id, "driver",
+                   gpu->identity.driver, "vbios", gpu->identity.vbios),
+            1);
+    gauge(scrape, "gpuvet_gpu_status", "1 for the GPU's present health status.");
+    FOR_EACH_GPU (gpu, node)
+        put_each_state(scrape, gpu, "status", status_names, (int)gpu_status(gpu, &(const char *){NULL}));
+    gauge(scrape, "gpuvet_gpu_state", "1 for what the GPU is doing.");
+    FOR_EACH_GPU (gpu, node)
+        put_each_state(scrape, gpu, "state", gpu_state_names, (int)gpu_state(gpu));
+    gauge(scrape, "gpuvet_gpu_finding", "1 for each active finding of the GPU.");
+    FOR_EACH_GPU (gpu, node)
+        put_findings(scrape, gpu, gpu->health);
+    gauge(scrape, "gpuvet_gpu_tenant", "Whether another process is on the GPU.");
+    FOR_EACH_GPU (gpu, node)
+        if (sensor_fresh_readings(gpu))
+            put(scrape, gpu, NULL, gpu_has_tenant(gpu));
+    counter(scrape, "gpuvet_xids_total", "Xids in this boot.");
+    FOR_EACH_GPU (gpu, node)
+        JSON_EACH_MEMBER (code, count, health_xid_counts(gpu->health))
+            put(scrape, gpu, LABELS("xid", code), json_number_value(count));
 }
 
-static void gpu_states(Scrape *scrape, const Gpu *gpu)
+static void write_records(Scrape *scrape, const Node *node)
 {
-    put_each_state(scrape, gpu, "state", gpu_state_names, (int)gpu_state(gpu));
+    gauge(scrape, "gpuvet_gpu_verified_timestamp_seconds",
+          "When a whole gate or deep last found nothing wrong, or 0.");
+    FOR_EACH_GPU (gpu, node)
+        put(scrape, gpu, NULL, seconds_in_steps(gpu->record.verified_at, SECOND));
+    counter(scrape, "gpuvet_patrol_seconds_total", "Time for which the patrol has run.");
+    FOR_EACH_GPU (gpu, node)
+        put(scrape, gpu, NULL, gpu->record.patrol.seconds);
+    counter(scrape, "gpuvet_patrol_values_total", "Values that the patrol has found right.");
+    FOR_EACH_GPU (gpu, node)
+        put(scrape, gpu, NULL, gpu->record.patrol.values);
+    gauge(scrape, "gpuvet_check_passed", "0 when the check's last run failed, else 1.");
+    FOR_EACH_GPU (gpu, node)
+        for (size_t i = 0; check_table[i]; i++)
+            put_check(scrape, gpu, i, !gpu->record.last_runs[i].failed);
+    gauge(scrape, "gpuvet_check_age_seconds", "Time since the check last ran.");
+    FOR_EACH_GPU (gpu, node)
+        for (size_t i = 0; check_table[i]; i++)
+            put_check(scrape, gpu, i, seconds_in_steps(clock_now() - gpu->record.last_runs[i].at, MILLISECOND));
+    gauge(scrape, "gpuvet_check_duration_seconds", "How long the check's last run took.");
+    FOR_EACH_GPU (gpu, node)
+        for (size_t i = 0; check_table[i]; i++)
+            put_check(scrape, gpu, i, gpu->record.last_runs[i].seconds);
+    // Only rates that are judged: the others are not steady enough to compare across a fleet.
+    gauge(scrape, "gpuvet_check_rate", "The check's last judged rate, in the unit that the rate label names.");
+    FOR_EACH_GPU (gpu, node)
+        for (size_t i = 0; check_table[i]; i++)
+            JSON_EACH_MEMBER (name, rate, gpu->record.last_runs[i].rates)
+                put(scrape, gpu, LABELS("check", check_table[i]->name, "rate", name), json_number_value(rate));
 }
 
-static void gpu_findings(Scrape *scrape, const Gpu *gpu)
+static void write_targets(Scrape *scrape, Jobs *jobs)
 {
-    put_findings(scrape, gpu, gpu->health);
-}
-
-static void gpu_xids(Scrape *scrape, const Gpu *gpu)
-{
-    JSON_EACH_MEMBER (code, count, health_xid_counts(gpu->health))
-        put(scrape, gpu, LABELS("xid", code), json_number_value(count));
-}
-
-static void gpu_tenancy(Scrape *scrape, const Gpu *gpu)
-{
-    if (sensor_fresh_readings(gpu))
-        put(scrape, gpu, NULL, gpu_has_tenant(gpu));
-}
-
-static void gpu_queue(Scrape *scrape, const Gpu *gpu)
-{
-    size_t count = 0;
-    const Claim *claim;
-    TAILQ_FOREACH (claim, &target_of(scrape, gpu)->queue.waiting, link)
-        count++;
-    put(scrape, gpu, NULL, (double)count);
-}
-
-static void gpu_restarts(Scrape *scrape, const Gpu *gpu)
-{
-    put(scrape, gpu, LABELS("process", "runner"),
-        MAX(target_of(scrape, gpu)->runners[RUNNER_RESIDENT].link.child.starts, 1) - 1);
-    put(scrape, gpu, LABELS("process", "sensor"), MAX(gpu->sensor.child.starts, 1) - 1);
-}
-
-static void gpu_verified(Scrape *scrape, const Gpu *gpu)
-{
-    const Micros at = gpu->record.verified_at;
-    put(scrape, gpu, NULL, micros_to_seconds(at - at % SECOND));
-}
-
-static void patrol_seconds(Scrape *scrape, const Gpu *gpu)
-{
-    put(scrape, gpu, NULL, gpu->record.patrol.seconds);
-}
-
-static void patrol_values(Scrape *scrape, const Gpu *gpu)
-{
-    put(scrape, gpu, NULL, gpu->record.patrol.values);
-}
-
-static void check_passed(Scrape *scrape, const Gpu *gpu)
-{
-    const LastRun *last = gpu->record.last_runs;
-    for (size_t i = 0; check_table[i]; i++)
-        if (last[i].at)
-            put(scrape, gpu, LABELS("check", check_table[i]->name), !last[i].failed);
-}
-
-static void check_age(Scrape *scrape, const Gpu *gpu)
-{
-    const LastRun *last = gpu->record.last_runs;
-    for (size_t i = 0; check_table[i]; i++) {
-        const Micros age = clock_now() - last[i].at;
-        if (last[i].at)
-            put(scrape, gpu, LABELS("check", check_table[i]->name), micros_to_seconds(age - age % MILLISECOND));
+    gauge(scrape, "gpuvet_queue_depth", "Jobs waiting for the GPU.");
+    FOR_EACH_GPU (gpu, jobs->node) {
+        size_t count = 0;
+        const Claim *claim;
+        TAILQ_FOREACH (claim, &jobs_target(jobs, gpu)->queue.waiting, link)
+            count++;
+        put(scrape, gpu, NULL, (double)count);
+    }
+    counter(scrape, "gpuvet_child_restarts_total", "Times that the GPU's runner or sensor was started again.");
+    FOR_EACH_GPU (gpu, jobs->node) {
+        const Child *runner = &jobs_target(jobs, gpu)->runners[RUNNER_RESIDENT].link.child;
+        put(scrape, gpu, LABELS("process", "runner"), MAX(runner->starts, 1) - 1);
+        put(scrape, gpu, LABELS("process", "sensor"), MAX(gpu->sensor.child.starts, 1) - 1);
     }
 }
-
-static void check_duration(Scrape *scrape, const Gpu *gpu)
-{
-    const LastRun *last = gpu->record.last_runs;
-    for (size_t i = 0; check_table[i]; i++)
-        if (last[i].at)
-            put(scrape, gpu, LABELS("check", check_table[i]->name), last[i].seconds);
-}
-
-// Only rates that are judged: the others are not steady enough to compare across a fleet.
-static void check_rates(Scrape *scrape, const Gpu *gpu)
-{
-    for (size_t i = 0; check_table[i]; i++)
-        JSON_EACH_MEMBER (name, rate, gpu->record.last_runs[i].rates)
-            put(scrape, gpu, LABELS("check", check_table[i]->name, "rate", name), json_number_value(rate));
-}
-
-static const struct {
-    const char *name, *type, *help;
-    void (*write)(Scrape *scrape, const Gpu *gpu);
-} gpu_families[] = {
-    {"gpuvet_gpu_info", "gauge", "The GPU's identity.", gpu_info},
-    {"gpuvet_gpu_status", "gauge", "1 for the GPU's present health status.", gpu_health},
-    {"gpuvet_gpu_state", "gauge", "1 for what the GPU is doing.", gpu_states},
-    {"gpuvet_gpu_finding", "gauge", "1 for each active finding of the GPU.", gpu_findings},
-    {"gpuvet_gpu_tenant", "gauge", "Whether another process is on the GPU.", gpu_tenancy},
-    {"gpuvet_xids_total", "counter", "Xids in this boot.", gpu_xids},
-    {"gpuvet_gpu_verified_timestamp_seconds", "gauge",
-     "When a whole gate or deep last found nothing wrong, or 0.", gpu_verified},
-    {"gpuvet_patrol_seconds_total", "counter", "Time for which the patrol has run.", patrol_seconds},
-    {"gpuvet_patrol_values_total", "counter", "Values that the patrol has found right.", patrol_values},
-    {"gpuvet_check_passed", "gauge", "0 when the check's last run failed, else 1.", check_passed},
-    {"gpuvet_check_age_seconds", "gauge", "Time since the check last ran.", check_age},
-    {"gpuvet_check_duration_seconds", "gauge", "How long the check's last run took.", check_duration},
-    {"gpuvet_check_rate", "gauge", "The check's last judged rate, in the unit that the rate label names.",
-     check_rates},
-    {"gpuvet_queue_depth", "gauge", "Jobs waiting for the GPU.", gpu_queue},
-    {"gpuvet_child_restarts_total", "counter", "Times that the GPU's runner or sensor was started again.",
-     gpu_restarts},
-};
 
 static Value value_of(const Gpu *gpu, const Reading *reading)
 {
@@ -181,9 +148,9 @@ static bool is_in_state(const Reading *reading, Value value, unsigned state)
 
 static void write_reading(Scrape *scrape, const Reading *reading)
 {
-    const bool counter = reading->type == READING_COUNTER;
-    AUTO_FREE char *name = xasprintf("gpuvet_%s%s", reading->name, counter ? "_total" : "");
-    exposition_family(&scrape->out, name, counter ? "counter" : "gauge", reading->help);
+    const bool counts = reading->type == READING_COUNTER;
+    AUTO_FREE char *name = xasprintf("gpuvet_%s%s", reading->name, counts ? "_total" : "");
+    exposition_family(&scrape->out, name, counts ? "counter" : "gauge", reading->help);
     FOR_EACH_GPU (gpu, &scrape->daemon->node) {
         const Value value = value_of(gpu, reading);
         if (value.known && !reading->states)
@@ -193,7 +160,7 @@ static void write_reading(Scrape *scrape, const Reading *reading)
     }
     if (!reading->dcgm_name || !scrape->daemon->settings->dcgm_metrics)
         return;
-    exposition_family(&scrape->out, reading->dcgm_name, counter ? "counter" : "gauge", reading->help);
+    exposition_family(&scrape->out, reading->dcgm_name, counts ? "counter" : "gauge", reading->help);
     FOR_EACH_GPU (gpu, &scrape->daemon->node) {
         const Value value = value_of(gpu, reading);
         if (value.known)
@@ -208,7 +175,7 @@ static void write_jobs(Scrape *scrape)
     Exposition *out = &scrape->out;
     const JobCounts *counts = scrape->daemon->jobs.counts;
     uint64_t totals[COUNTED_ORIGINS] = {0};
-    exposition_family(out, "gpuvet_jobs_total", "counter", "Jobs that have ended.");
+    counter(scrape, "gpuvet_jobs_total", "Jobs that have ended.");
     for (size_t origin = 0; origin < COUNTED_ORIGINS; origin++) {
         for (size_t verdict = 0; verdict_names[verdict]; verdict++) {
             put(scrape, NULL, LABELS("origin", origins[origin], "verdict", verdict_names[verdict]),
@@ -235,15 +202,14 @@ static void write_node(Scrape *scrape)
     const Daemon *daemon = scrape->daemon;
     GpuChoice all;
     node_choose_gpus(&daemon->node, NULL, &all, NULL);
-    exposition_family(&scrape->out, "gpuvet_build_info", "gauge", "The daemon's version.");
+    gauge(scrape, "gpuvet_build_info", "The daemon's version.");
     put(scrape, NULL, LABELS("version", GPUVET_VERSION), 1);
-    exposition_family(&scrape->out, "gpuvet_node_status", "gauge", "1 for the node's present health status.");
+    gauge(scrape, "gpuvet_node_status", "1 for the node's present health status.");
     put_each_state(scrape, NULL, "status", status_names,
                    (int)node_status(&daemon->node, &all, &(const char *){NULL}));
-    exposition_family(&scrape->out, "gpuvet_node_finding", "gauge",
-                      "1 for each finding that is the node's own.");
+    gauge(scrape, "gpuvet_node_finding", "1 for each finding that is the node's own.");
     put_findings(scrape, NULL, daemon->node.health);
-    exposition_family(&scrape->out, "gpuvet_store_writable", "gauge", "0 while the store cannot be written.");
+    gauge(scrape, "gpuvet_store_writable", "0 while the store cannot be written.");
     put(scrape, NULL, NULL, !store_trouble(daemon->store));
 }
 
@@ -273,11 +239,9 @@ char *metrics_text(Daemon *daemon)
     write_node(&scrape);
     port_metrics_write(&scrape.out, &daemon->node.ports);
     write_jobs(&scrape);
-    for (size_t i = 0; i < ARRAY_LENGTH(gpu_families); i++) {
-        exposition_family(&scrape.out, gpu_families[i].name, gpu_families[i].type, gpu_families[i].help);
-        FOR_EACH_GPU (gpu, &daemon->node)
-            gpu_families[i].write(&scrape, gpu);
-    }
+    write_gpus(&scrape, &daemon->node);
+    write_records(&scrape, &daemon->node);
+    write_targets(&scrape, &daemon->jobs);
     for (const Reading *reading = readings; reading->name; reading++)
         write_reading(&scrape, reading);
     for (size_t i = 0; i < MAX_GPUS; i++) {
