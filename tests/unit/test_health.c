@@ -236,6 +236,24 @@ static void the_stored_form_is_read(void **state)
     assert_standing("nvlink_down");
 }
 
+static void stored_tallies_and_silences_apply_and_are_saved_as_they_were(void **state)
+{
+    static const char text[] =
+        "{\"tallies\": {\"xid_warning 63\": {\"last_us\": 1728000000000000, \"count\": 4, \"strikes\": 3},"
+        "               \"crash\": {\"last_us\": 5, \"count\": 2, \"strikes\": 2}},"
+        " \"silences\": [{\"code\": \"xid_warning\", \"subject\": \"63\", \"until_us\": 1728000001000000}]}";
+    load(text, "a");
+    AUTO_JSON stored = parse(text);
+    AUTO_JSON saved = health_save(health);
+    JSON_EACH_MEMBER (key, member, stored)
+        assert_true(json_equal(json_object_get(saved, key), member));
+    take_xid(63, XID_LOOK, false);
+    assert_int_equal(health_first(health)->count, 5);
+    assert_int_equal(health_severity(health), SEVERITY_NONE);
+    pass_time(SECOND);
+    assert_int_equal(health_severity(health), SEVERITY_WARN);
+}
+
 static void strange_stored_findings_stand_until_cleared(void **state)
 {
     load("{\"findings\": [7, {\"code\": \"from_later\", \"severity\": \"fail\", \"action\": \"replace\"}]}",
@@ -266,6 +284,7 @@ int main(void)
         SCENARIO(the_logs_line_can_worsen_what_nvml_told),
         SCENARIO(a_storm_costs_one_finding),
         SCENARIO(the_stored_form_is_read),
+        SCENARIO(stored_tallies_and_silences_apply_and_are_saved_as_they_were),
         SCENARIO(strange_stored_findings_stand_until_cleared),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

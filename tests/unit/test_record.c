@@ -32,8 +32,26 @@ static void a_trend_covers_the_whole_life_in_little_room(void **state)
     assert_int_equal(json_array_size(points_of(document)), 1);
 }
 
+static void a_stored_record_is_read_and_saved_as_it_was(void **state)
+{
+    AUTO_JSON stored =
+        trial_json("{'verified_us': 7, 'trends': {'gemm.fp64_ops_per_s': {'check': 'gemm',"
+                   " 'rate': 'fp64_ops_per_s', 'way': 'w', 'points': [[1700000000, 2.5], [1700000060, 3]]}},"
+                   " 'last_runs': {'gemm': {'at_us': 9, 'seconds': 2, 'failed': true, 'rates': {'r': 1}},"
+                   "               'from_a_later_release': {'at_us': 9}}}");
+    CLEANUP(record_dispose) Record record;
+    record_load(&record, stored);
+    AUTO_JSON saved = record_save(&record);
+    assert_true(json_equal(json_object_get(saved, "trends"), json_object_get(stored, "trends")));
+    assert_int_equal(record.verified_at, 7);
+    const LastRun *run = record_last_run(&record, check_find("gemm"));
+    assert_true(run->at != 0 && run->failed && run->seconds == 2);
+    assert_int_equal(json_get_integer(run->rates, "r"), 1);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_trend_covers_the_whole_life_in_little_room)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_trend_covers_the_whole_life_in_little_room),
+                                       cmocka_unit_test(a_stored_record_is_read_and_saved_as_it_was)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
