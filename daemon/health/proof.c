@@ -6,7 +6,7 @@
 #define LEAST_REPLAY_S 60.0
 #define REPLAY_FACTOR 2
 
-// No test answers for a hold, a repeat offender, a reading that is still bad or an Xid that asks for a reset.
+// A passed test cannot end a hold, a repeat offender, a reading that is still bad or an Xid that needs a reset.
 // Each of those has another ending.
 static bool can_be_proven(const Finding *finding)
 {
@@ -40,7 +40,7 @@ size_t proof_add_replays(const Health *health, json_t *checks)
     return gpus;
 }
 
-// What has been seen since may have failed in a way that the job did not replay.
+// A finding that was seen again after the job was made may need a run that the job did not replay.
 static bool is_proven(const Health *health, const Finding *finding, const void *since)
 {
     return can_be_proven(finding) && finding->seen_at < *(const Micros *)since;

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-// Far more than an operator would work through before clearing the finding.
+// An operator would clear the finding long before running this many retests.
 enum { MOST_RETESTS = 32 };
 
 static bool answers_for(const CheckRun *run, const char *rate, const Retest *retest)
@@ -14,8 +14,10 @@ static void remove_first(Retest **link)
 {
     Retest *retest = *link;
     *link = retest->next;
-    retest->next = NULL;
-    retests_free(retest);
+    json_decref((json_t *)retest->run.params);
+    free((char *)retest->run.job);
+    free(retest->rate);
+    free(retest);
 }
 
 bool retests_add(Retest **list, const CheckRun *failed, const char *rate)
@@ -54,7 +56,7 @@ bool retests_pass(Retest **list, const CheckRun *passed, const char *rate)
     return !*list;
 }
 
-// Whether running some other one of the list does for this one too. Of two equal ones the first is named.
+// Whether another run in the list covers this one. Of two that cover each other, the first is kept.
 static bool is_implied(const Retest *list, const Retest *retest)
 {
     bool earlier = true;
@@ -124,11 +126,6 @@ Retest *retests_load(const json_t *saved, const Check *check)
 
 void retests_free(Retest *list)
 {
-    for (Retest *next; list; list = next) {
-        next = list->next;
-        json_decref((json_t *)list->run.params);
-        free((char *)list->run.job);
-        free(list->rate);
-        free(list);
-    }
+    while (list)
+        remove_first(&list);
 }

@@ -21,8 +21,8 @@ static bool takes_a_bridge(const char *model)
     return false;
 }
 
-// No fault adds a link, so the sibling with the most is the measure. A link that was up and went down is
-// has_fewer_links' to report.
+// No fault adds a link, so a GPU is compared with the sibling that has the most. has_fewer_links reports a link
+// that was up and went down.
 Outcome lacks_its_siblings_links(Look *look)
 {
     const GpuContext *context = look->context;

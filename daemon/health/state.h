@@ -34,7 +34,7 @@ struct Health {
     Memo *memos;
     int index; // the GPU's, or negative
 
-    // These hold for a boot.
+    // These start afresh after a reboot.
     json_t *xid_counts;
     int64_t most_nvlinks;
     bool released;

@@ -59,7 +59,7 @@ const char *instance_obstacle(const Task *task)
     return instance->readable ? NULL : "the driver does not say whether the MIG instance has a tenant";
 }
 
-// Either every wrong value is listed, or they came from one SM and a replay found them there again.
+// True if the evidence lists every wrong value, or if all came from one SM and a replay found them there again.
 static bool singles_out_a_place(const Result *result)
 {
     const json_t *sm = json_object_get(json_array_get(result->evidence, 0), "sm");

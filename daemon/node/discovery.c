@@ -98,7 +98,7 @@ void discovery_repeat(Node *node)
     node->discovery.wanted = true;
 }
 
-// Listing opens every GPU, which a released one must be spared.
+// Listing opens every GPU, and a released GPU must not be opened.
 static bool any_released(const Node *node)
 {
     FOR_EACH_GPU (gpu, node)
@@ -119,7 +119,7 @@ void discovery_list_if_wanted(Node *node)
         child_kill(&discovery->child);
         discovery->settled = true;
     } else if (child_can_start(&discovery->child)) {
-        // A GPU that was slow gets as long again as it has had.
+        // A slow GPU is given as much time again as it has taken so far.
         const Micros for_each = MIN(MAX(patience / 2, slow_for(node)), longest_wait(node) / 2);
         AUTO_FREE char *seconds = xasprintf("%d", (int)MAX(for_each / SECOND, 1));
         child_start(&discovery->child, (const char *[]){SENSOR_PROGRAM, "list", seconds, NULL});

@@ -8,7 +8,7 @@
 static void on_finding(void *owner, const char *what, const Finding *finding)
 {
     Gpu *gpu = owner;
-    node_record_finding(gpu->node, gpu, what, finding);
+    node_add_event(gpu->node, gpu, what, finding->message, finding);
 }
 
 void gpu_set_identity(Gpu *gpu, const Identity *identity)
@@ -202,7 +202,7 @@ const char *gpu_why_unprobed(const Gpu *gpu)
 {
     if (gpu_is_in_mig_mode(gpu))
         return "MIG mode";
-    // While CUDA does not start, trying again locks nobody out.
+    // A probe would lock tenants out, unless CUDA fails to start anyway.
     if (gpu_is_exclusive(gpu) && (!gpu_lacks_cuda(gpu) || gpu_has_tenant(gpu)))
         return "exclusive compute mode";
     const bool open = gpu->runners[RUNNER_RESIDENT] && gpu->runners[RUNNER_RESIDENT]->child.open;

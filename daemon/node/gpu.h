@@ -47,9 +47,9 @@ struct Gpu {
 
     Health *health;
     XidPairing xids;
-    Micros drilled_until;           // Xids until then are a drill's doing
+    Micros drilled_until;           // Xids until then are blamed on a drill
     Micros worked_at, checked_wall; // the last verified work
-    Micros excused_at;              // the last time that fresh readings were enough
+    Micros excused_at;              // the last time that it had readings and a reason not to be probed
     bool wants_probe;               // ahead of the next periodic one
     json_t *rate_history;           // see jobs/speed.h
     Record record;
@@ -86,7 +86,7 @@ bool gpu_is_hung(const Gpu *gpu);
 void gpu_blame_driver(Gpu *gpu, const char *process);
 
 Ours gpu_our_processes(const Gpu *gpu);
-// These go by the sensor's last word.
+// These use the sensor's latest answer.
 bool gpu_has_tenant(const Gpu *gpu);
 bool gpu_is_in_mig_mode(const Gpu *gpu);
 // In exclusive or prohibited mode: an idle context would lock tenants out, or cannot be had.

@@ -11,7 +11,7 @@
 
 enum { LONGEST_RECORD = 8192, READS_PER_TURN = 16 };
 
-// One that is not listed yet has its address of an earlier boot, which may be another's by now.
+// A GPU that is not listed yet still has its address from an earlier boot, which another may have now.
 static Gpu *gpu_at(const Node *node, const PciAddress *address)
 {
     FOR_EACH_GPU (gpu, node)

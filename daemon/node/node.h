@@ -24,7 +24,7 @@ struct Node {
     Gpu **known; // every GPU this node has had
     size_t known_count;
     Gpu *slots[MAX_GPUS]; // by index; the slot of a removed card is NULL
-    int driver_count;     // the slots before this one are the driver's to give
+    int driver_count;     // how many GPUs the driver counts; it numbers those slots
     Health *health;
     Discovery discovery;
     KernelLog kernel_log;
@@ -74,7 +74,7 @@ int node_choose_gpus(const Node *node, const json_t *names, GpuChoice *choice, E
 Gpu *node_known_gpu(const Node *node, const char *uuid);
 // It has no slot yet. `saved` is a document that gpu_save made, or NULL.
 Gpu *node_add_known(Node *node, const Identity *identity, json_t *saved);
-// Gives it `index`, whose holder is left with none, or with NO_SLOT the one after all that are in use.
+// Moves it to `index`, and leaves any GPU that was there with no slot. NO_SLOT puts it after all the others.
 void node_give_slot(Gpu *gpu, int index);
 void node_retire(Gpu *gpu, const char *why);
 
@@ -85,4 +85,4 @@ void node_save(Node *node);
 void node_forget_saved(Node *node);
 // Adds to the history and the log, synced to disk together with the state. `gpu` is NULL for the node.
 void node_record(Node *node, Gpu *gpu, const char *type, const char *format, ...) PRINTF_LIKE(4, 5);
-void node_record_finding(Node *node, Gpu *gpu, const char *what, const Finding *finding);
+void node_add_event(Node *node, Gpu *gpu, const char *type, const char *message, const Finding *finding);

@@ -12,7 +12,7 @@ static const char *node_record_name(const Node *node)
     return node->settings->emulate ? "emulated node" : "node";
 }
 
-static void record(Node *node, Gpu *gpu, const char *type, const char *message, const Finding *finding)
+void node_add_event(Node *node, Gpu *gpu, const char *type, const char *message, const Finding *finding)
 {
     const char *uuid = gpu ? gpu->identity.uuid : NULL;
     AUTO_FREE char *subject =
@@ -38,12 +38,7 @@ static void record(Node *node, Gpu *gpu, const char *type, const char *message, 
 void node_record(Node *node, Gpu *gpu, const char *type, const char *format, ...)
 {
     AUTO_FREE char *message = FORMATTED(format);
-    record(node, gpu, type, message, NULL);
-}
-
-void node_record_finding(Node *node, Gpu *gpu, const char *what, const Finding *finding)
-{
-    record(node, gpu, what, finding->message, finding);
+    node_add_event(node, gpu, type, message, NULL);
 }
 
 void node_forget_saved(Node *node)
@@ -106,7 +101,7 @@ void node_save(Node *node)
 
 static void on_finding(void *node, const char *what, const Finding *finding)
 {
-    node_record_finding(node, NULL, what, finding);
+    node_add_event(node, NULL, what, finding->message, finding);
 }
 
 static void restore_gpu(Node *node, json_t *saved)

@@ -13,12 +13,13 @@ static Micros wall_ahead(void)
 
 static LastRun load_last_run(json_t *saved)
 {
-    LastRun run = {0};
     json_int_t wall = 0;
+    double seconds = 0;
     int failed = false;
-    json_unpack(saved, "{s?I s?b s?O s?F}", "at_us", &wall, "failed", &failed, "rates", &run.rates, "seconds",
-                &run.seconds);
-    return (LastRun){MIN(MAX(wall, 0) - wall_ahead(), clock_now()), run.seconds, failed, run.rates};
+    json_t *rates = NULL;
+    json_unpack(saved, "{s?I s?b s?O s?F}", "at_us", &wall, "failed", &failed, "rates", &rates, "seconds",
+                &seconds);
+    return (LastRun){MIN(MAX(wall, 0) - wall_ahead(), clock_now()), seconds, failed, rates};
 }
 
 void record_load(Record *record, json_t *saved)

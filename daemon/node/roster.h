@@ -6,7 +6,7 @@
 
 typedef struct Node Node;
 
-// `overdue`: the slow GPUs have had their time. Returns whether the node is whole.
+// With `overdue`, GPUs that are still slow count as missing. Returns whether all GPUs are there.
 bool roster_take_listing(Node *node, Listing *listing, bool overdue);
-// The driver does not start without a GPU, so it cannot tell of the last one's loss. The bus can.
+// The driver does not start without a GPU, so only the PCI bus shows that the last one is gone.
 void roster_check_bus(Node *node);

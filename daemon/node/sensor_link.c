@@ -161,7 +161,7 @@ void sensor_link_poll(Gpu *gpu)
         return;
     if (sensor->asked > sensor->answered &&
         loop_time(gpu->node->loop) - sensor->waiting_since > settings->driver_timeout) {
-        // One call that overruns may be the host's doing; a fresh process that does the same is the driver's.
+        // One late answer may be the host's fault. If a fresh sensor is late too, the driver is to blame.
         give_up(gpu, "the driver does not answer the sensor");
         if (++sensor->timeouts >= 2)
             gpu_blame_driver(gpu, "sensor");

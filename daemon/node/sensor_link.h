@@ -19,7 +19,7 @@ typedef struct SensorLink {
     char *tenant;                       // described, or NULL
     Ours ours;                          // when the oldest open question was asked
     Micros read_at;                     // the last regular sample
-    int64_t asked, answered, forgotten; // tickets; the last is where this process took over
+    int64_t asked, answered, forgotten; // tickets; those up to `forgotten` went to an earlier sensor
     Micros waiting_since;               // for the next answer, in loop_time
     Micros next_due, next_tenants, next_load;
 } SensorLink;

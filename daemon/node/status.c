@@ -37,7 +37,7 @@ static const char *why_unknown(const Gpu *gpu)
         return gpu->sensor.read_at ? "the readings are stale" : "there are no readings yet";
     if (gpu_lacks_cuda(gpu))
         return gpu->last_start.why.text;
-    // An excuse lasts for as long as the next probe may need to start.
+    // Once the reason not to probe has gone, the next probe is given time to start.
     if (is_within(gpu->worked_at, 3 * settings->probe_interval) ||
         (is_within(gpu->excused_at, settings->driver_timeout) && !*gpu->last_start.why.text) ||
         gpu_why_unprobed(gpu))

@@ -18,7 +18,7 @@ typedef enum GpuState {
 } GpuState;
 extern const char *const gpu_state_names[];
 
-// That some other GPU is not there says nothing against those that were asked for by name.
+// A finding about a missing GPU does not count when the caller asked only for other GPUs.
 bool node_finding_affects(const Finding *finding, bool all_gpus);
 
 // For STATUS_UNKNOWN they give a reason.

@@ -15,7 +15,7 @@ typedef struct Ours {
     bool allocating;               // an intrusive check may hold any amount of memory
 } Ours;
 
-// A process that was ours at either end of a question is ours in the answer.
+// A process counts as ours if it was ours when the sensor was asked, or when it answered.
 Ours tenants_merge_ours(Ours asked, Ours answered);
 
 // `processes` is the sensor's list, or NULL. `had_tenant` is what the last look found. Returns the tenant in
