@@ -1,17 +1,22 @@
 """What the daemon costs its host, and how its open routes and its queue hold up. Only `idle` needs a GPU."""
 
 import contextlib
+import json
+import os
 import re
 import socket
 import statistics
 import subprocess
+import tempfile
 import threading
 import time
 from pathlib import Path
 
-from harness import BIN, eventually, free_port
+from bench_ways import timed_client
+from harness import BIN, BUILT, eventually, free_port
+from infiniband import Infiniband
 from long_history import copy_job
-from measuring import connect_to_socket, daemon_with, show, spread, target, timed_pass, timed_program
+from measuring import connect_to_socket, daemon_with, show, spread, target, timed_job, timed_pass, timed_program
 
 CHEAP = ["atomics"]
 SECONDS_IN = {"us": 1e-6, "ms": 1e-3, "s": 1}
@@ -67,7 +72,8 @@ def is_listening(port):
 
 def constant_rate(size, seconds):
     port = free_port()
-    with subprocess.Popen([BIN.parent / "bench" / "constant_server", str(port), str(size)]) as server:
+    env = os.environ | {"LD_LIBRARY_PATH": str(BIN.parent / "lib")}  # where the bundle has libmicrohttpd
+    with subprocess.Popen([BUILT.parent / "bench/constant_server", str(port), str(size)], env=env) as server:
         try:
             eventually(lambda: is_listening(port))
             return load(f"http://127.0.0.1:{port}/", seconds)[0]
@@ -85,9 +91,11 @@ def stream_of_probes(daemon):
 
     thread = threading.Thread(target=keep_probing)
     thread.start()
-    yield
-    stop.set()
-    thread.join()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
 
 
 def open_routes(options):
@@ -122,6 +130,8 @@ def scale(options, jobs=200):
     target("a job on 8 devices costs no more than 8 jobs on one", costs[8] <= 8 * costs[1])
     long_history()
     slow_readers()
+    large_node()
+    large_results()
 
 
 def timed_get(daemon, path):
@@ -151,7 +161,41 @@ def slow_readers():
         request = f"GET /v1/jobs/{daemon.submit(suite='burn')}/events HTTP/1.1\r\nHost: localhost\r\n\r\n"
         for _ in range(300):
             readers.enter_context(connect_to_socket(daemon)).sendall(request.encode())
-        seconds, end = [], time.monotonic() + 3
+        seconds, end = [], time.monotonic() + 2
         while time.monotonic() < end:
             seconds.append(timed_get(daemon, "/livez"))
         show("/livez beside 300 stalled readers of a burn", spread(seconds))
+
+
+def show_client(daemon, words, figure):
+    show(figure, f"{1e3 * timed_client(daemon, words):.0f} ms")
+
+
+def large_node(count=64):
+    with tempfile.TemporaryDirectory() as folder:
+        ports = Infiniband(Path(folder), count)
+        with daemon_with(emulate=count, infiniband_dir=ports.folder) as daemon:
+            every = f"--devices 0-{count - 1}"
+            commands = [
+                "status",
+                "selftest atomics",
+                f"hold {every} --reason timing",
+                "report",
+                f"clear {every}",
+            ]
+            for words in [*commands, f"release {every}"]:
+                show_client(daemon, words, f"gpuvet {words.split()[0]}, {count} devices and ports")
+
+
+def large_results(failures=500, nodes=4000):
+    """Each is a gate on 8 devices."""
+    with daemon_with(emulate=8) as daemon:
+        gate = json.dumps(timed_job(daemon, suite="gate")[1] | {"node": "NODE"}, separators=(",", ":"))
+        with (daemon.folder / "rack.txt").open("w") as rack:
+            rack.writelines(f"gpu{n}: {gate.replace('NODE', f'gpu{n}')}\n" for n in range(nodes))
+        show_client(daemon, "compare rack.txt", f"gpuvet compare, {nodes} nodes, {nodes * len(gate) >> 20} MiB")
+        daemon.emulation(1, fault={"check": "atomics", "kind": "bit_flip"})
+        _, failed = timed_job(daemon, suite="gate")
+        daemon.stop()
+        copy_job(daemon, failed["id"], failures - 1)
+        show_client(daemon.start(), "report", f"gpuvet report, {failures} failed gates")
