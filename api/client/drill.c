@@ -88,7 +88,9 @@ DrillResult drill_judge(const json_t *inject, const json_t *outcome)
         return member_is(outcome, "reason", "unsupported") ? DRILL_UNSUPPORTED : DRILL_NOT_RUN;
     if (member_is(inject, "kind", "slow")) // a site's floor makes it a failure
         return json_get_integer(outcome, "mismatches") == 0 ? DRILL_DETECTED : DRILL_MISSED;
-    if (!failed)
+    // Two GPUs that both get wrong data from each other only warn, but they still have the evidence.
+    if (!failed &&
+        !(member_is(inject, "check", "p2p") && json_array_size(json_object_get(outcome, "evidence")) > 0))
         return DRILL_MISSED;
     return lost_launch || member_is(inject, "kind", "crash") || member_is(inject, "kind", "hang")
                ? DRILL_DETECTED

@@ -54,11 +54,10 @@ void runner_link_init(RunnerLink *runner, Loop *loop)
     runner->child = (Child){loop, "the runner", on_message, on_lost, runner};
 }
 
-void runner_link_start(RunnerLink *runner, bool emulated, const char *const *uuids, size_t count)
+void runner_link_start(RunnerLink *runner, bool emulated, const char *uuid)
 {
-    const char *argv[MAX_GPUS + 3] = {RUNNER_PROGRAM, emulated ? "emulated" : "cuda"};
-    memcpy(argv + 2, uuids, count * sizeof *uuids);
-    snprintf(runner->first_uuid, sizeof runner->first_uuid, "%s", uuids[0]);
+    const char *const argv[] = {RUNNER_PROGRAM, emulated ? "emulated" : "cuda", uuid, NULL};
+    snprintf(runner->first_uuid, sizeof runner->first_uuid, "%s", uuid);
     child_start(&runner->child, argv);
 }
 

@@ -39,7 +39,7 @@ typedef struct RunnerLink {
 
 // The caller has set the members down to `owner`.
 void runner_link_init(RunnerLink *runner, Loop *loop);
-void runner_link_start(RunnerLink *runner, bool emulated, const char *const *uuids, size_t count);
+void runner_link_start(RunnerLink *runner, bool emulated, const char *uuid);
 // Holds it to its deadlines. `working`: it has an order.
 void runner_link_watch(RunnerLink *runner, const Settings *settings, bool working);
 bool runner_is_ready(const RunnerLink *runner);

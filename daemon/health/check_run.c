@@ -33,7 +33,7 @@ static bool param_covers(const Param *param, const json_t *value, const json_t *
 
 bool check_run_needs_company(const CheckRun *run)
 {
-    return run->gpus > 1 && (run->check->together || run->check->run_group);
+    return run->gpus > 1 && (run->check->together || run->check->team);
 }
 
 bool check_run_covers(const CheckRun *run, const CheckRun *other, bool one_rate)

@@ -46,6 +46,7 @@ Outcome replays_grow(Look *look)
 
 Severity health_compare_counters(const Sample *before, const Sample *after, double seconds, char **message)
 {
+    const double nvlink_errors_allowed = 100 * fmax(seconds / 60, 1);
     // Worst first, and only what the sensor's "counters" sample reads afresh. A corrected error is a fault that
     // no comparison can see, so a job is allowed no more of them than chance explains: one an hour.
     const struct {
@@ -58,6 +59,14 @@ Severity health_compare_counters(const Sample *before, const Sample *after, doub
         {READING_INDEX(ecc_corrected_errors), "corrected ECC error", seconds / 3600, SEVERITY_WARN},
         {READING_INDEX(pcie_replays), "PCIe replay", replays_allowed(after) * fmax(seconds / 60, 1),
          SEVERITY_WARN},
+        // The rest are fresh only around a job that sends data between GPUs. Their limits are the rules' own.
+        {READING_INDEX(nvlink_recoveries), "NVLink recovery event", 0, SEVERITY_WARN},
+        {READING_INDEX(nvlink_recovery_events), "NVLink recovery event", 0, SEVERITY_WARN},
+        {READING_INDEX(nvlink_integrity_errors), "NVLink integrity error", 0, SEVERITY_WARN},
+        {READING_INDEX(nvlink_replays), "NVLink replay", 0, SEVERITY_WARN},
+        {READING_INDEX(nvlink_crc_errors), "NVLink CRC error", nvlink_errors_allowed, SEVERITY_WARN},
+        {READING_INDEX(nvlink_packet_errors), "NVLink packet error", nvlink_errors_allowed, SEVERITY_WARN},
+        {READING_INDEX(nvlink_receive_errors), "NVLink receive error", nvlink_errors_allowed, SEVERITY_WARN},
     };
     *message = NULL;
     for (size_t i = 0; i < ARRAY_LENGTH(counters); i++) {

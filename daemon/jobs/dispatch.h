@@ -1,5 +1,4 @@
-// Orders to runners, and what comes back for them. An order is some steps of one task, or one step of several:
-// this file alone knows of work on several GPUs.
+// Orders to runners, and what comes back for them. An order is some steps of one task.
 #pragma once
 
 #include "daemon/jobs/job.h"

@@ -35,9 +35,10 @@ void instance_adopt(Task *task, const Instance *instance)
     task->claim->apart = true;
     job->booking.may_be_guest = false; // its host's runner would be on another instance
     for (size_t i = 0; i < job->request.count; i++)
-        if (task_check(task, i)->run_group)
-            task->steps[i].result = result_skipped(task_check(task, i)->name, SKIP_UNSUPPORTED,
-                                                   "a process can open only one MIG instance");
+        if (task_check(task, i)->team)
+            task->steps[i].result =
+                result_skipped(task_check(task, i)->name, SKIP_UNSUPPORTED,
+                               "a check that compares or joins GPUs does not run on MIG instances");
 }
 
 static const Instance *instance_of(const Task *task)

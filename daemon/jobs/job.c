@@ -54,6 +54,11 @@ Job *job_new(Node *node, JobRequest *request, Origin origin)
 void job_place(Job *job, const Places *places)
 {
     const size_t count = places->count;
+    size_t whole_gpus = 0;
+    for (size_t i = 0; i < count; i++)
+        whole_gpus += !places->list[i].instance;
+    if (whole_gpus < 2)
+        request_fit_to_one_gpu(&job->request);
     job->task_count = job->booking.count = count;
     job->tasks = xcalloc(count, sizeof *job->tasks);
     job->booking.claims = xcalloc(count, sizeof(Claim));

@@ -52,6 +52,7 @@ typedef struct Step {
     Series series;
     Attempt attempt;
     char *first_mishap;
+    size_t team_size; // in its latest attempt; 0 unless the check has `team`
 } Step;
 
 typedef enum TaskState {
@@ -77,6 +78,13 @@ typedef struct Objections {
     char *worst; // in words
 } Objections;
 
+// A task's place in its job's team: see team.h.
+typedef struct Seat {
+    bool taken;
+    size_t rank;
+    json_t *offer; // while it waits in a meeting
+} Seat;
+
 typedef struct Task {
     Job *job;
     Target *target;
@@ -99,6 +107,7 @@ typedef struct Task {
 
     Runner *runner;
     Order *order;
+    Seat seat;
     size_t step; // the one that is running, or that the mishap came in
     Mishap mishap;
     char *mishap_text;
@@ -126,7 +135,7 @@ struct Job {
     char *idempotency_key;
     char *caller; // as an Actor names it; NULL for our own jobs, and after a restart
     Task *tasks;
-    size_t task_count;
+    size_t task_count, team_size;
     Objections objections; // the node's
 
     JobState state, end_state; // the second is JOB_RUNNING until something decides it

@@ -62,6 +62,12 @@ static bool is_suspect(const Task *task, size_t step)
     return false;
 }
 
+// Alone, a check of several GPUs would measure something else.
+static bool can_be_timed_again(const PlannedCheck *planned)
+{
+    return planned->runner == RUNNER_RESIDENT && !planned->check->team;
+}
+
 // A check that ran for a time has measured over and over already.
 static bool is_confirmed(const Task *task, size_t step)
 {
@@ -75,7 +81,7 @@ static bool queue_suspects(Job *job)
     bool any = false;
     FOR_EACH_TASK (task, job) {
         for (size_t i = 0; i < job->request.count && !task->claim->alone && !task->stop.message; i++)
-            if (!is_confirmed(task, i) && job->request.plan[i].runner == RUNNER_RESIDENT && is_suspect(task, i))
+            if (!is_confirmed(task, i) && can_be_timed_again(&job->request.plan[i]) && is_suspect(task, i))
                 task->steps[i].slow = task->steps[i].result;
     }
     FOR_EACH_TASK (task, job) {

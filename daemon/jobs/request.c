@@ -53,7 +53,8 @@ static int read_entry(const json_t *entry, size_t position, PlannedCheck *planne
     planned->ad_hoc = json_object_size(params) > 0;
     planned->intrusive = check_is_intrusive(planned->check, planned->params);
     planned->duration_s = json_get_number(planned->params, "duration_s");
-    planned->runner = planned->check->run_group || planned->check->untrusted ? RUNNER_FRESH : RUNNER_RESIDENT;
+    planned->is_foreign = planned->check->untrusted || check_spans_nodes(planned->params);
+    planned->runner = planned->check->isolated ? RUNNER_FRESH : RUNNER_RESIDENT;
     return 0;
 }
 
@@ -78,7 +79,7 @@ static int add_entries(JobRequest *request, const json_t *entries, bool as_repla
         TRY(read_entry(entry, entry_at, planned, error));
         planned->ad_hoc = as_replays || (planned->ad_hoc && !request->suite);
         request->intrusive |= planned->intrusive;
-        request->together |= planned->check->together || planned->check->run_group;
+        request->together |= planned->check->together || planned->check->team;
     }
     move_fresh_runners_last(request);
     return 0;
@@ -260,6 +261,21 @@ int request_add_replays(JobRequest *request, const json_t *entries, Error *error
     if (!request->timeout_given)
         request->timeout += micros_from_seconds(TIMEOUT_FACTOR * (total_duration(request) - before));
     return 0;
+}
+
+void request_fit_to_one_gpu(JobRequest *request)
+{
+    size_t kept = 0;
+    for (PlannedCheck *planned = request->plan; planned < request->plan + request->count; planned++) {
+        if (planned->check->team && streq(request->suite, "gate") && !planned->is_replay &&
+            planned->check != request->drilled) {
+            json_decref(planned->params);
+            free(planned->params_text);
+        } else {
+            request->plan[kept++] = *planned;
+        }
+    }
+    request->count = kept;
 }
 
 uint64_t request_seed_of(const JobRequest *request, size_t step)

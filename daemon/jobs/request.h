@@ -16,9 +16,12 @@ typedef struct PlannedCheck {
     char *params_text;
     double duration_s; // 0 unless it runs for a time
     bool intrusive;
-    RunnerKind runner; // a fresh one keeps the caller's code, or other GPUs, away from the resident context
-    bool ad_hoc;       // the caller gave it parameters, outside a suite
-    bool has_seed;     // of its own, in place of the job's
+    RunnerKind runner; // a fresh one keeps the caller's code, or NCCL, away from the resident context
+    // It depends on the caller's code or on other nodes. So it says nothing of this GPU's health, and is not
+    // retried.
+    bool is_foreign;
+    bool ad_hoc;   // the caller gave it parameters, outside a suite
+    bool has_seed; // of its own, in place of the job's
     uint64_t seed;
     bool is_replay;       // of a run that failed: see replay.h
     uint64_t fingerprint; // of the params that are not kept
@@ -55,6 +58,8 @@ typedef struct JobRequest {
 int request_read(const json_t *body, const json_t *suites, JobRequest *request, Error *error);
 // Adds checks, given as in a body, as replays. Unless the caller chose the timeout, that grows to fit.
 int request_add_replays(JobRequest *request, const json_t *entries, Error *error);
+// Takes the links out of a gate that has only one GPU.
+void request_fit_to_one_gpu(JobRequest *request);
 uint64_t request_seed_of(const JobRequest *request, size_t step);
 // Its checks as a body would list them, with every parameter.
 json_t *request_plan_document(const JobRequest *request);

@@ -2,7 +2,7 @@
 
 bool step_counts_for_health(const Task *task, size_t index)
 {
-    return !task->job->request.inject && !task_check(task, index)->untrusted;
+    return !task->job->request.inject && !task->job->request.plan[index].is_foreign;
 }
 
 static void publish(Task *task, size_t index)
@@ -67,15 +67,15 @@ CheckRun step_run(const Task *task, size_t index)
                       job->request.plan[index].params,
                       job->id,
                       partial,
-                      job->task_count,
+                      task->steps[index].team_size ? task->steps[index].team_size : job->task_count,
                       true,
                       request_seed_of(&job->request, index),
                       latest ? latest->duration_ms / 1e3 : 0};
 }
 
-static void raise_for_run(Task *task, const CheckRun *run, const char *code, const char *message)
+static void raise_for_run(Task *task, size_t index, const CheckRun *run, const char *code, const char *message)
 {
-    if (run->check->untrusted || run->check == task->job->request.drilled)
+    if (task->job->request.plan[index].is_foreign || run->check == task->job->request.drilled)
         return;
     health_run_failed(task->gpu->health, moment_now(), run, code, NULL, message ? message : "a wrong result");
     task->gpu->unsaved = true; // for its count
@@ -84,7 +84,7 @@ static void raise_for_run(Task *task, const CheckRun *run, const char *code, con
 void step_raise(Task *task, size_t index, const char *code, const char *message)
 {
     const CheckRun run = step_run(task, index);
-    raise_for_run(task, &run, code, message);
+    raise_for_run(task, index, &run, code, message);
 }
 
 // Where checks overlap, a drill's crash or hang can show in any of them.
@@ -102,7 +102,7 @@ static void take_evidence(Task *task, size_t index, const Result *result)
         job_touch(task->job, UNSAVED_FAILURE);
         CheckRun run = step_run(task, index);
         run.seconds = result->duration_ms / 1e3;
-        raise_for_run(task, &run, "wrong_result", result->message);
+        raise_for_run(task, index, &run, "wrong_result", result->message);
     }
     if (result->status != CHECK_SKIPPED && result->compared > (before ? before->compared : 0) &&
         step_counts_for_health(task, index)) {
@@ -123,15 +123,37 @@ void step_take_progress(Task *task, size_t index, Result *partial, double fracti
     job_touch(task->job, UNSAVED_PROGRESS);
 }
 
+static void take_skip(Task *task, size_t index, Result *result)
+{
+    Step *step = &task->steps[index];
+    const bool has_failed = result_is(step->partial, CHECK_FAIL);
+    // Another GPU dropped out. That one gets a second try, for which it needs its team.
+    if (result->reason == SKIP_EARLIER_FAILURE && step->team_size && step->attempt == ATTEMPT_FIRST &&
+        !has_failed) {
+        step->attempt = ATTEMPT_AFTER_LOSS;
+        result_replace(&step->partial, NULL);
+        result_replace(&result, NULL);
+        return;
+    }
+    Stop why = result->reason == SKIP_CANCELLED && task->stop.message ? task->stop
+                                                                      : (Stop){result->reason, result->message};
+    AUTO_FREE char *message = NULL;
+    if (step->first_mishap && !task->stop.message) { // a retry that could not run makes up for nothing
+        message = xasprintf("%s; in the retry, %s", step->first_mishap, why.message);
+        why = (Stop){why.reason == SKIP_UNSUPPORTED ? SKIP_UNAVAILABLE : why.reason, message};
+    }
+    if (!has_failed)
+        result_replace(&step->partial, result);
+    step_skip(task, index, why.reason, why.message);
+    if (has_failed)
+        result_replace(&result, NULL);
+}
+
 void step_take_result(Task *task, size_t index, Result *result)
 {
     Step *step = &task->steps[index];
     if (result->status == CHECK_SKIPPED) {
-        const bool by_us = result->reason == SKIP_CANCELLED && task->stop.message;
-        const Stop why = by_us ? task->stop : (Stop){result->reason, result->message};
-        result_replace(result_is(step->partial, CHECK_FAIL) ? &result : &step->partial,
-                       result_is(step->partial, CHECK_FAIL) ? NULL : result);
-        step_skip(task, index, why.reason, why.message);
+        take_skip(task, index, result);
         return;
     }
     take_evidence(task, index, result);
@@ -162,6 +184,15 @@ static void fail_for_good(Task *task, size_t index, const char *message)
     step_skip_pending(task, SKIP_EARLIER_FAILURE, cause);
 }
 
+// A crash or a hang on a MIG instance, or on several GPUs of a team, may well be our own fault.
+static bool singles_out_the_gpu(const Task *task, size_t index)
+{
+    size_t faulted = 0;
+    FOR_EACH_TASK (other, task->job)
+        faulted += other->steps[index].team_size && other->steps[index].attempt == ATTEMPT_AFTER_FAULT;
+    return !task->instance && (faulted <= 1 || request_ends_runner(&task->job->request));
+}
+
 void step_take_mishap(Task *task, const char *tenant)
 {
     static const char *const words[] = {
@@ -172,14 +203,14 @@ void step_take_mishap(Task *task, const char *tenant)
     const bool again = by_gpu && step->attempt == ATTEMPT_AFTER_FAULT;
     AUTO_FREE char *what = xasprintf("%s%s: %s", words[task->mishap], again ? " twice" : "", task->mishap_text);
 
-    if (result_is(step->partial, CHECK_FAIL) || task_check(task, index)->untrusted) {
+    if (result_is(step->partial, CHECK_FAIL) || task->job->request.plan[index].is_foreign) {
         step_skip(task, index, task->mishap == MISHAP_HANG ? SKIP_TIMEOUT : SKIP_UNAVAILABLE, what);
     } else if (tenant && by_gpu) {
         AUTO_FREE char *message = xasprintf("%s, while %s was on the GPU", what, tenant);
         AUTO_FREE char *nameless = xasprintf("%s, while another process was on the GPU", what);
         step_skip_pending(task, SKIP_BUSY, message);
         raise_for_mishap(task, index, "unstable", nameless);
-    } else if (again && task->instance) { // a crash or a hang singles out no place
+    } else if (again && !singles_out_the_gpu(task, index)) {
         step_skip_pending(task, SKIP_UNAVAILABLE, what);
         raise_for_mishap(task, index, "unstable", what);
     } else if (again) {

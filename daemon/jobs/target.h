@@ -12,8 +12,7 @@ enum { RUNNER_MAX_ORDERS = 2 };
 
 typedef struct Runner {
     RunnerLink link;
-    Gpu *gpu;          // the first of its GPUs
-    size_t gpu_count;  // that it was started for
+    Gpu *gpu;
     unsigned refusals; // failures to start, counted so that a task can tell a new one
     RunnerStart last_start;
     Order *orders[RUNNER_MAX_ORDERS];

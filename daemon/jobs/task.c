@@ -45,6 +45,15 @@ static Answer ask(Task *task, const char *scope, Micros patience)
     return answer == ANSWER_PENDING && now - task->asked_at > patience ? ANSWER_NEVER : answer;
 }
 
+// A job that sends data between GPUs also needs their NVLinks, and the error counters of those.
+static const char *counters_scope(const Task *task)
+{
+    for (size_t i = 0; i < task->job->request.count; i++)
+        if (task_check(task, i)->team && !task->instance)
+            return "links";
+    return "counters";
+}
+
 static bool lacks_an_instance(const Task *task)
 {
     return gpu_is_in_mig_mode(task->gpu) && !task->instance;
@@ -94,7 +103,7 @@ static void screen(Task *task)
         task_enter(task, TASK_READY);
         return;
     }
-    const Answer answer = ask(task, request->intrusive ? "counters" : "tenants",
+    const Answer answer = ask(task, request->intrusive ? counters_scope(task) : "tenants",
                               gpu->sensor.read_at ? settings->hang_timeout : settings->driver_timeout);
     if (answer == ANSWER_PENDING)
         return;
@@ -108,7 +117,10 @@ static void screen(Task *task)
             task->ticket = 0;
         return;
     }
-    AUTO_FREE char *busy = tenant ? xasprintf("%s is using the GPU", task_tenant(task)) : NULL;
+    const bool could_share = !exclusive && !request->clear_on_pass && !task->job->policy->for_tenant;
+    AUTO_FREE char *busy = tenant ? xasprintf("%s is using the GPU%s", task_tenant(task),
+                                              could_share ? "; to test beside it, use share (--share)" : "")
+                                  : NULL;
     if (!task->job->policy->has_caller && (answer == ANSWER_NEVER || gpu_why_unprobed(gpu)))
         call_off(task);
     else if (lacks_an_instance(task))
@@ -230,8 +242,8 @@ static void close_out(Task *task)
 {
     const bool is_giving_way = task->stop.message && task->job->policy->is_filler;
     if (task->claim->state == CLAIM_INTRUDING && !is_giving_way) {
-        const Answer answer =
-            ask(task, "counters", task->stop.message ? EXIT_PATIENCE : task->gpu->node->settings->hang_timeout);
+        const Answer answer = ask(task, counters_scope(task),
+                                  task->stop.message ? EXIT_PATIENCE : task->gpu->node->settings->hang_timeout);
         if (answer == ANSWER_PENDING)
             return;
         judge_counters(task, answer == ANSWER_GIVEN);

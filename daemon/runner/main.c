@@ -14,14 +14,11 @@ static int open_rig(Rig *rig, const char *kind, const char *uuid, Error *error)
     return status;
 }
 
-// CUDA is shown our GPUs alone, whatever the daemon's environment says, and no MPS server: a fault in a shared
+// CUDA is shown our GPU alone, whatever the daemon's environment says, and no MPS server: a fault in a shared
 // context would take its other clients down.
-static void set_cuda_environment(char **uuids)
+static void set_cuda_environment(const char *uuid)
 {
-    AUTO_BUFFER visible = {0};
-    for (; *uuids; uuids++)
-        buffer_printf(&visible, "%s%s", visible.length ? "," : "", *uuids);
-    setenv("CUDA_VISIBLE_DEVICES", buffer_text(&visible), true);
+    setenv("CUDA_VISIBLE_DEVICES", uuid, true);
     setenv("CUDA_MPS_PIPE_DIRECTORY", "/dev/null", true);
     setenv("CUDA_MODULE_LOADING", "LAZY", true);
     setenv("CUDA_CACHE_DISABLE", "1", true);
@@ -29,18 +26,13 @@ static void set_cuda_environment(char **uuids)
 
 int main(int argc, char **argv)
 {
-    Runner runner = {.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
-                     .daemon = channel_to_parent(),
-                     .device_count = (size_t)MAX(argc - 2, 0)};
-    if (runner.device_count == 0)
+    Runner runner = {.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, .daemon = channel_to_parent()};
+    if (argc != 3)
         return EXIT_FAILURE;
-    set_cuda_environment(argv + 2);
-    runner.rigs = xcalloc(runner.device_count, sizeof *runner.rigs);
-    for (size_t i = 0; i < runner.device_count; i++) {
-        Error error;
-        const int status = open_rig(&runner.rigs[i], argv[1], argv[2 + i], &error);
-        if (status == 0)
-            continue;
+    set_cuda_environment(argv[2]);
+    Error error;
+    const int status = open_rig(&runner.rig, argv[1], argv[2], &error);
+    if (status < 0) {
         const char *reason = status == -EBUSY || status == -ENOMEM ? "busy" : "unavailable";
         channel_tell(&runner.daemon,
                      json_pack("{ss ss si so}", "type", "unavailable", "reason", reason, "cuda_error",

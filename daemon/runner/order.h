@@ -7,13 +7,13 @@
 #include "kernels/framework/rig.h"
 
 typedef struct Runner {
-    Rig *rigs;
-    size_t device_count;
+    Rig rig;
 
     // Recursive. It guards what follows, and is held while a guest job runs.
     pthread_mutex_t lock;
     Channel daemon;
     json_t *waiting; // a run message that came while no guest could be let in
+    json_t *met;     // the answer to the latest meeting
 } Runner;
 
 // Carries out a run message, up to and including its `done`. After a crash it exits instead.

@@ -14,6 +14,7 @@
 //                "due"       whatever is due at its own pace; the first one reads everything that is quick
 //                "tenants"   processes, memory in use, compute and MIG mode: nearly free, for polling
 //                "counters"  "tenants", ECC errors and PCIe replays, before and after an intrusive job
+//                "links"     "counters" and the NVLinks' counters, for a job that sends data between GPUs
 //                "load"      "tenants", power, temperatures, clocks, throttle reasons and the PCIe link
 //                What is not supported is asked for again by "due", every five minutes.
 //                After an Xid the next "due" reads everything that is quick again. With `timed: true` the
@@ -23,6 +24,8 @@
 //                processes: [{pid, name?, memory_bytes?, idle?}], absent when the list cannot be read. `idle`
 //                marks a display or MPS server that has no work. In MIG mode also instances: [{uuid, name}],
 //                each with its processes, memory_total_bytes and memory_used_bytes if those can be read.
+//                For "links" also nvlinks: {link_bytes_per_s, ends}, or {} when none is up. `ends` counts the
+//                links by where they lead: "switch", or a GPU's pci_bus_id.
 //   xid          xid; at any time
 //
 // `gpuvet-sensor ports FOLDER` watches the InfiniBand and RoCE ports. From the daemon:

@@ -110,21 +110,21 @@ READING(nvlinks, "NVLinks that the GPU has.", GAUGE,
         FIELD(91), .pace = HOUR)
 // The links come before their counters, which are asked only of links that have been up.
 READING(nvlinks_up, "NVLinks that are active.", GAUGE,
-        PART(QUERY_LINKS_UP, 0), .pace = MINUTE)
+        PART(QUERY_LINKS_UP, 0), .pace = MINUTE, .scopes = SCOPE_LINKS)
 READING(nvlink_crc_errors, "CRC errors on all NVLinks.", COUNTER,
-        DCGM("NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL", 1), LINK_FIELD(163, 38), .pace = MINUTE)
+        DCGM("NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL", 1), LINK_FIELD(163, 38), .pace = MINUTE, .scopes = SCOPE_LINKS)
 READING(nvlink_replays, "Packets sent again on all NVLinks.", COUNTER,
-        DCGM("NVLINK_REPLAY_ERROR_COUNT_TOTAL", 1), LINK_FIELD(161, 52), .pace = MINUTE)
+        DCGM("NVLINK_REPLAY_ERROR_COUNT_TOTAL", 1), LINK_FIELD(161, 52), .pace = MINUTE, .scopes = SCOPE_LINKS)
 READING(nvlink_recoveries, "Times that an NVLink had to recover.", COUNTER,
-        DCGM("NVLINK_RECOVERY_ERROR_COUNT_TOTAL", 1), LINK_FIELD(162, 59), .pace = MINUTE)
+        DCGM("NVLINK_RECOVERY_ERROR_COUNT_TOTAL", 1), LINK_FIELD(162, 59), .pace = MINUTE, .scopes = SCOPE_LINKS)
 READING(nvlink_packet_errors, "Errors in packets on all NVLinks, from Blackwell on.", COUNTER,
-        LINK_FIELD(219, 0), .pace = MINUTE)
+        LINK_FIELD(219, 0), .pace = MINUTE, .scopes = SCOPE_LINKS)
 READING(nvlink_receive_errors, "Packets that arrived with errors on all NVLinks, from Blackwell on.", COUNTER,
-        LINK_FIELD(208, 0), .pace = MINUTE)
+        LINK_FIELD(208, 0), .pace = MINUTE, .scopes = SCOPE_LINKS)
 READING(nvlink_integrity_errors, "Times that an NVLink's errors passed its threshold, from Blackwell on.", COUNTER,
-        LINK_FIELD(211, 0), .pace = MINUTE)
+        LINK_FIELD(211, 0), .pace = MINUTE, .scopes = SCOPE_LINKS)
 READING(nvlink_recovery_events, "Times that an NVLink had to recover, from Blackwell on.", COUNTER,
-        LINK_FIELD(215, 0), .pace = MINUTE)
+        LINK_FIELD(215, 0), .pace = MINUTE, .scopes = SCOPE_LINKS)
 READING(fabric_state, "How far the GPU's registration with the fabric manager is.", STATE,
         .states = fabric_states, PART(QUERY_FABRIC, 0), .pace = 30 * SECOND)
 READING(fabric_problems, "What the driver finds wrong with the GPU's connection to the NVLink fabric.", SET,

@@ -42,7 +42,7 @@ typedef struct Source {
 } Source;
 
 // The samples, besides "due", that take a reading afresh.
-enum { SCOPE_COUNTERS = 1, SCOPE_LOAD = 2, SCOPE_TENANTS = 4 };
+enum { SCOPE_COUNTERS = 1, SCOPE_LOAD = 2, SCOPE_TENANTS = 4, SCOPE_LINKS = 8 };
 
 typedef struct Reading {
     const char *name, *help;

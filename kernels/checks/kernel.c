@@ -10,8 +10,7 @@
 #define BATCH_S 0.015
 enum { MOST_IN_BATCH = 256, TIMED_LAUNCHES = 15 };
 
-// One GPU's part.
-typedef struct Turn {
+typedef struct Launcher {
     Run *run;
     const Snapshots *snapshots;
     Code code;
@@ -20,25 +19,25 @@ typedef struct Turn {
     size_t parameter_bytes;
     uint64_t launches;                   // that have been judged
     Digest digests[SPEC_MOST_ARGUMENTS]; // of its first launch; empty until then
-} Turn;
+} Launcher;
 
 static size_t passed_bytes(const Argument *argument)
 {
     return argument->contents == CONTENTS_SCALAR ? argument->type.bytes : sizeof(void *);
 }
 
-static int check_signature(const Turn *turn)
+static int check_signature(const Launcher *launcher)
 {
-    const Spec *spec = turn->snapshots->spec;
-    const Code *code = &turn->code;
+    const Spec *spec = launcher->snapshots->spec;
+    const Code *code = &launcher->code;
     if (code->parameter_count < 0)
         return 0;
     if ((size_t)code->parameter_count != spec->argument_count)
-        return run_skip(turn->run, SKIP_UNAVAILABLE, "%s takes %d arguments, but args has %zu", spec->entry,
+        return run_skip(launcher->run, SKIP_UNAVAILABLE, "%s takes %d arguments, but args has %zu", spec->entry,
                         code->parameter_count, spec->argument_count);
     for (size_t i = 0; i < spec->argument_count; i++)
         if (code->parameter_bytes[i] != passed_bytes(&spec->arguments[i]))
-            return run_skip(turn->run, SKIP_UNAVAILABLE,
+            return run_skip(launcher->run, SKIP_UNAVAILABLE,
                             "%s takes %zu bytes for args[%zu], but that is a %s of %zu", spec->entry,
                             code->parameter_bytes[i], i,
                             spec->arguments[i].contents == CONTENTS_SCALAR ? "scalar" : "pointer",
@@ -46,50 +45,50 @@ static int check_signature(const Turn *turn)
     return 0;
 }
 
-static int load(Turn *turn)
+static int load(Launcher *launcher)
 {
-    Device *device = turn->run->device;
-    const Spec *spec = turn->snapshots->spec;
+    Device *device = launcher->run->device;
+    const Spec *spec = launcher->snapshots->spec;
     AUTO_BUFFER log = {0};
-    device->ops->code->load(device, spec->image.data, spec->entry, &turn->code, &log);
+    device->ops->code->load(device, spec->image.data, spec->entry, &launcher->code, &log);
     // Not "unsupported", even for another chip's cubin: the caller asked for this code, and it did not run.
     if (device->status < 0)
-        return run_skip(turn->run, SKIP_UNAVAILABLE, "the code does not load: %s%s%s", device->error.text,
+        return run_skip(launcher->run, SKIP_UNAVAILABLE, "the code does not load: %s%s%s", device->error.text,
                         log.length > 0 ? ": " : "", buffer_text(&log));
-    return check_signature(turn);
+    return check_signature(launcher);
 }
 
-static void pack_parameters(Turn *turn)
+static void pack_parameters(Launcher *launcher)
 {
-    const Spec *spec = turn->snapshots->spec;
+    const Spec *spec = launcher->snapshots->spec;
     for (const Argument *argument = spec->arguments; argument < spec->arguments + spec->argument_count;
          argument++) {
-        const size_t bytes = passed_bytes(argument), at = roundup(turn->parameter_bytes, bytes);
+        const size_t bytes = passed_bytes(argument), at = roundup(launcher->parameter_bytes, bytes);
         const uint64_t bits = argument->contents == CONTENTS_SCALAR
                                   ? argument->bits
-                                  : (uintptr_t)(turn->repeater.memory + argument->offset);
-        memcpy((char *)turn->parameters + at, &bits, bytes);
-        turn->parameter_bytes = at + bytes;
+                                  : (uintptr_t)(launcher->repeater.memory + argument->offset);
+        memcpy((char *)launcher->parameters + at, &bits, bytes);
+        launcher->parameter_bytes = at + bytes;
     }
 }
 
-static int fetch(const Turn *turn)
+static int fetch(const Launcher *launcher)
 {
-    device_copy(turn->run->device, turn->snapshots->latest, turn->repeater.memory,
-                turn->snapshots->spec->memory_bytes);
-    return run_wait(turn->run);
+    device_copy(launcher->run->device, launcher->snapshots->latest, launcher->repeater.memory,
+                launcher->snapshots->spec->memory_bytes);
+    return run_wait(launcher->run);
 }
 
 // In the first output, at the first element from the fault's place on that it changes.
-static int plant(const Turn *turn)
+static int plant(const Launcher *launcher)
 {
-    Run *run = turn->run;
-    TRY(fetch(turn));
-    const Argument *output = turn->snapshots->spec->arguments;
+    Run *run = launcher->run;
+    TRY(fetch(launcher));
+    const Argument *output = launcher->snapshots->spec->arguments;
     while (!output->output)
         output++;
-    const char *initial = turn->snapshots->initial + output->offset;
-    char *latest = turn->snapshots->latest + output->offset;
+    const char *initial = launcher->snapshots->initial + output->offset;
+    char *latest = launcher->snapshots->latest + output->offset;
     const uint64_t place = fault_place(run, output->count), bytes = output->type.bytes;
     for (uint64_t tried = 0; tried < output->count; tried++) {
         const uint64_t element = (place + tried) % output->count,
@@ -99,7 +98,7 @@ static int plant(const Turn *turn)
         if (struck == bits)
             continue;
         element_store(output->type, latest, element, struck);
-        device_copy(run->device, turn->repeater.memory + output->offset + element * bytes,
+        device_copy(run->device, launcher->repeater.memory + output->offset + element * bytes,
                     latest + element * bytes, bytes);
         report_planted(&run->report,
                        json_pack("{so sI}", "output", json_text(output->name), "element", (json_int_t)element));
@@ -109,110 +108,108 @@ static int plant(const Turn *turn)
 }
 
 // A drill's fault goes into the last of the `repeats`.
-static int launch(const Turn *turn, uint64_t number)
+static int launch(const Launcher *launcher, uint64_t number)
 {
-    Run *run = turn->run;
+    Run *run = launcher->run;
     Device *device = run->device;
     if (number < TIMED_LAUNCHES)
         run_mark(run, 2 * (unsigned)number);
     if (device->status == 0 && !device->drop_launches)
-        device->ops->code->launch(device, &turn->code, turn->snapshots->spec->shape, turn->parameters,
-                                  turn->parameter_bytes);
+        device->ops->code->launch(device, &launcher->code, launcher->snapshots->spec->shape,
+                                  launcher->parameters, launcher->parameter_bytes);
     if (number < TIMED_LAUNCHES)
         run_mark(run, 2 * (unsigned)number + 1);
-    return fault_in_data(run) && number == run_integer(run, "repeats") - 1 ? plant(turn) : run_ready(run);
+    return fault_in_data(run) && number == run_integer(run, "repeats") - 1 ? plant(launcher) : run_ready(run);
 }
 
-static int launch_first(Turn *turn)
+static int launch_first(Launcher *launcher)
 {
-    Run *run = turn->run;
-    TRY(repeater_open(&turn->repeater, run, turn->snapshots));
-    pack_parameters(turn);
-    TRY(launch(turn, 0));
-    TRY(fetch(turn));
-    TRY(snapshot_judge(run, turn->snapshots, 0, turn->digests));
-    turn->launches = 1;
-    if (snapshot_shows_work(turn->snapshots) || run->report.mismatches > 0)
+    Run *run = launcher->run;
+    TRY(repeater_open(&launcher->repeater, run, launcher->snapshots));
+    pack_parameters(launcher);
+    TRY(launch(launcher, 0));
+    TRY(fetch(launcher));
+    TRY(snapshot_judge(run, launcher->snapshots, 0, launcher->digests));
+    launcher->launches = 1;
+    if (snapshot_shows_work(launcher->snapshots) || run->report.mismatches > 0)
         return 0;
     return run_skip(run, SKIP_UNAVAILABLE, "%s changed none of its outputs, so nothing shows that it ran",
-                    turn->snapshots->spec->entry);
+                    launcher->snapshots->spec->entry);
 }
 
-static int launch_batch(Turn *turn, uint64_t count)
+static int launch_batch(Launcher *launcher, uint64_t count)
 {
-    uint64_t end = turn->launches + count;
-    for (uint64_t number = turn->launches; number < end; number++) {
-        TRY(launch(turn, number));
-        repeater_queue(&turn->repeater, number);
+    uint64_t end = launcher->launches + count;
+    for (uint64_t number = launcher->launches; number < end; number++) {
+        TRY(launch(launcher, number));
+        repeater_queue(&launcher->repeater, number);
     }
-    TRY(repeater_judge(&turn->repeater, turn->launches, &end));
-    turn->launches = end;
+    TRY(repeater_judge(&launcher->repeater, launcher->launches, &end));
+    launcher->launches = end;
     return 0;
 }
 
-// The GPUs take turns, so each has an equal part of the duration.
-static int launch_repeats(Turn *turn, size_t index, size_t turns)
+static int launch_repeats(Launcher *launcher)
 {
-    Run *run = turn->run;
+    Run *run = launcher->run;
     const uint64_t repeats = run_integer(run, "repeats");
-    const double duration_s = run_number(run, "duration_s") / (double)turns;
-    TRY(repeater_prime(&turn->repeater));
+    const double duration_s = run_number(run, "duration_s");
+    TRY(repeater_prime(&launcher->repeater));
     const double from_s = run_elapsed(run);
     double taken_s = 0;
     for (uint64_t count = 1;
-         run->report.mismatches == 0 && (turn->launches < repeats || taken_s < duration_s);) {
-        TRY(launch_batch(turn, taken_s < duration_s ? count : MIN(count, repeats - turn->launches)));
+         run->report.mismatches == 0 && (launcher->launches < repeats || taken_s < duration_s);) {
+        TRY(launch_batch(launcher, taken_s < duration_s ? count : MIN(count, repeats - launcher->launches)));
         taken_s = run_elapsed(run) - from_s;
-        const double each_s = taken_s / (double)(turn->launches - 1);
+        const double each_s = taken_s / (double)(launcher->launches - 1);
         count = (uint64_t)fmin(1 + BATCH_S / each_s, (double)MIN(2 * count, MOST_IN_BATCH));
-        const double done = fmin((double)turn->launches / (double)repeats, taken_s / duration_s);
-        run->progress = ((double)index + fmin(done, 1)) / (double)turns;
-        report_metric(&run->report, "launches", (double)turn->launches);
+        const double done = fmin((double)launcher->launches / (double)repeats, taken_s / duration_s);
+        run->progress = fmin(done, 1);
+        report_metric(&run->report, "launches", (double)launcher->launches);
         report_metric(&run->report, "time_per_repeat_s", each_s);
     }
     return 0;
 }
 
-static void report_launches(const Turn *turn)
+static json_t *digests_document(const Launcher *launcher)
 {
-    const Spec *spec = turn->snapshots->spec;
+    const Spec *spec = launcher->snapshots->spec;
     json_t *digests = json_object();
     for (size_t i = 0; i < spec->argument_count; i++)
         if (spec->arguments[i].output)
-            json_object_set_new(digests, spec->arguments[i].name, json_string(turn->digests[i]));
-    report_detail(&turn->run->report, "sha256", digests);
-    report_metric(&turn->run->report, "launches", (double)turn->launches);
+            json_object_set_new(digests, spec->arguments[i].name, json_string(launcher->digests[i]));
+    return digests;
+}
+
+static void report_launches(const Launcher *launcher)
+{
+    report_detail(&launcher->run->report, "sha256", digests_document(launcher));
+    report_metric(&launcher->run->report, "launches", (double)launcher->launches);
     double seconds[TIMED_LAUNCHES];
-    const unsigned timed = (unsigned)MIN(turn->launches, TIMED_LAUNCHES);
+    const unsigned timed = (unsigned)MIN(launcher->launches, TIMED_LAUNCHES);
     for (unsigned i = 0; i < timed; i++)
-        seconds[i] = run_seconds_between(turn->run, 2 * i, 2 * i + 1);
-    report_metric(&turn->run->report, "time_per_launch_s", median_of(seconds, timed));
+        seconds[i] = run_seconds_between(launcher->run, 2 * i, 2 * i + 1);
+    report_metric(&launcher->run->report, "time_per_launch_s", median_of(seconds, timed));
 }
 
-// Only GPUs that got through their own launches have a say.
-static bool takes_part(const Turn *turn, size_t argument)
+// A GPU is wrong unless more than half agree with it, so two that differ both fail. `votes` has each member's
+// digests, or null for one that did not get through its launches.
+static void compare_with_others(const Launcher *launcher, const json_t *votes, size_t argument)
 {
-    return turn->digests[argument][0] && turn->run->report.skip_reason == SKIP_NONE;
-}
-
-// A GPU is wrong unless more than half agree with it, so two that differ both fail.
-static void compare_with_others(const Turn *turn, const Turn *turns, size_t count, size_t argument)
-{
-    const Argument *output = &turn->snapshots->spec->arguments[argument];
-    Report *report = &turn->run->report;
+    const Argument *output = &launcher->snapshots->spec->arguments[argument];
+    Report *report = &launcher->run->report;
     const char *other = NULL;
     size_t voters = 0, agreeing = 0;
-    for (const Turn *voter = turns; voter < turns + count; voter++) {
-        if (!takes_part(voter, argument))
-            continue;
-        voters++;
-        if (streq(voter->digests[argument], turn->digests[argument]))
+    JSON_EACH (vote, votes) {
+        const char *digest = json_get_text(vote, output->name);
+        voters += digest != NULL;
+        if (streq(digest, launcher->digests[argument]))
             agreeing++;
-        else
-            other = voter->digests[argument];
+        else if (digest)
+            other = digest;
     }
-    if (voters < 2 && turn->launches == 1)
-        run_skip(turn->run, SKIP_UNAVAILABLE,
+    if (voters < 2 && launcher->launches == 1)
+        run_skip(launcher->run, SKIP_UNAVAILABLE,
                  "%s has nothing to be held against: it needs an expect, a sha256, "
                  "a second launch or a second GPU",
                  output->name);
@@ -224,55 +221,50 @@ static void compare_with_others(const Turn *turn, const Turn *turns, size_t coun
         return;
     report_wrong(report, 1, "%s differs from that of %zu of the job's %zu GPUs", output->name,
                  voters - agreeing, voters);
-    report_evidence(report, digest_evidence(output, "another GPU", other, turn->digests[argument]));
+    report_evidence(report, digest_evidence(output, "another GPU", other, launcher->digests[argument]));
 }
 
-// What goes wrong on one GPU stays in its own report, and the others go on.
-static int take_turns(Run *runs, size_t count, const Snapshots *snapshots)
+static int launch_all(Launcher *launcher)
 {
-    const Spec *spec = snapshots->spec;
-    AUTO_FREE Turn *turns = xcalloc(count, sizeof *turns);
-    for (size_t i = 0; i < count; i++) {
-        Device *device = runs[i].device;
-        turns[i] = (Turn){.run = &runs[i], .snapshots = snapshots};
-        if (run_ready(&runs[i]) < 0)
-            continue;
-        if (load(&turns[i]) == 0 && launch_first(&turns[i]) == 0 && launch_repeats(&turns[i], i, count) == 0)
-            report_launches(&turns[i]);
-        device->ops->code->unload(device, &turns[i].code);
-        if (device->status == -ECANCELED)
-            return -ECANCELED;
-    }
-    for (size_t argument = 0; argument < spec->argument_count; argument++)
-        for (const Turn *turn = turns; turn < turns + count; turn++)
-            if (!argument_has_answer(&spec->arguments[argument]) && takes_part(turn, argument))
-                compare_with_others(turn, turns, count, argument);
+    TRY(load(launcher));
+    TRY(launch_first(launcher));
+    TRY(launch_repeats(launcher));
+    report_launches(launcher);
     return 0;
 }
 
-static int skip_all(Run *runs, size_t count, SkipReason reason, const char *message)
+static int launch_and_compare(Run *run, const Snapshots *snapshots)
 {
-    for (size_t i = 0; i < count; i++)
-        run_skip(&runs[i], reason, "%s", message);
-    return -ECANCELED;
+    const Spec *spec = snapshots->spec;
+    AUTO_FREE Launcher *launcher = xcalloc(1, sizeof *launcher);
+    *launcher = (Launcher){.run = run, .snapshots = snapshots};
+    const int status = launch_all(launcher);
+    run->device->ops->code->unload(run->device, &launcher->code);
+    TRY(status);
+    AUTO_JSON votes = NULL;
+    TRY(team_meet(run, digests_document(launcher), &votes));
+    for (size_t i = 0; i < spec->argument_count; i++)
+        if (spec->arguments[i].output && !argument_has_answer(&spec->arguments[i]))
+            compare_with_others(launcher, votes, i);
+    return 0;
 }
 
-static int run_kernel(Run *runs, size_t count)
+static int run_kernel(Run *run)
 {
-    if (!runs->device->ops->code && run_ready(runs) == 0)
-        return skip_all(runs, count, SKIP_UNSUPPORTED, "the emulated device cannot run PTX or a cubin");
+    if (!run->device->ops->code && run_ready(run) == 0)
+        return run_skip(run, SKIP_UNSUPPORTED, "the emulated device cannot run PTX or a cubin");
     AUTO_SPEC spec = {0};
     Error error;
-    if (spec_read(runs->params, &spec, &error) < 0)
-        return skip_all(runs, count, SKIP_UNAVAILABLE, error.text);
+    if (spec_read(run->params, &spec, &error) < 0)
+        return run_skip(run, SKIP_UNAVAILABLE, "%s", error.text);
     AUTO_FREE char *first = xcalloc(spec.memory_bytes, 1);
     const Snapshots snapshots = {.spec = &spec,
-                                 .initial = run_allocate(runs, MEMORY_HOST, spec.memory_bytes),
-                                 .latest = run_allocate(runs, MEMORY_HOST, spec.memory_bytes),
+                                 .initial = run_allocate(run, MEMORY_HOST, spec.memory_bytes),
+                                 .latest = run_allocate(run, MEMORY_HOST, spec.memory_bytes),
                                  .first = first};
-    TRY(run_ready(runs));
-    TRY(snapshot_prepare(runs, &snapshots));
-    return take_turns(runs, count, &snapshots);
+    TRY(run_ready(run));
+    TRY(snapshot_prepare(run, &snapshots));
+    return launch_and_compare(run, &snapshots);
 }
 
 static int validate(const json_t *given, Error *error)
@@ -290,7 +282,7 @@ static const Param params[] = {
     {"shared_bytes", "Dynamic shared memory for each block", PARAM_INTEGER, 0, 0, 0x1p20},
     {"args", "The kernel's arguments in order: scalars, inputs and outputs", PARAM_JSON},
     {"repeats", "Launches on each GPU, at least", PARAM_INTEGER, 3, 1, 1e9},
-    {"duration_s", "Seconds to go on launching for, shared among the GPUs", PARAM_NUMBER, 0, 0, 172800},
+    {"duration_s", "Seconds to go on launching for", PARAM_NUMBER, 0, 0, 172800},
     {0},
 };
 
@@ -300,7 +292,9 @@ const Check check_kernel = {
     .params = params,
     .faults = FLOAT_FAULTS,
     .intrusive = true,
+    .team = true,
+    .isolated = true,
     .untrusted = true,
     .validate = validate,
-    .run_group = run_kernel,
+    .run = run_kernel,
 };

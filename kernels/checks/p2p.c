@@ -1,172 +1,246 @@
-// Copies fresh data between each ordered pair of the job's GPUs, one pair at a time. The sender verifies its
-// data before it goes, so a wrong word on the receiver is the fault of the way between them or of the receiver.
+// Sends known data between every two of the job's GPUs, both ways, by copies, loads, stores and atomics. Each
+// GPU stays in its own runner, and reaches the others' memory through CUDA's IPC handles. If any link is wrong
+// or slow, all of them are tried again with the same data, and the pattern says where the fault is.
 #include <math.h>
 #include <stdlib.h>
 
-#include "kernels/memtest/sweep.h"
+#include "base/pci.h"
+#include "kernels/peers/blame.h"
+#include "kernels/peers/traffic.h"
 
-enum { COPIES_PER_PAIR = 3 };
+// A shorter copy is mostly the wait for its engine.
+#define LEAST_JUDGED_BYTES (32 * MIB)
+#define EMULATED_OWN_BYTES_PER_S 1e12
 
 static const Param params[] = {
-    {"bytes", "Bytes in each copy", PARAM_INTEGER, 64 << 20, REGION_GRAIN_BYTES, 0x1p30},
-    {"loopback", "1 copies from a second context on the same GPU, when the job has only one", PARAM_INTEGER, 0,
-     0, 1},
+    {"bytes", "Bytes in each copy", PARAM_INTEGER, 64 << 20, 32, 0x1p30},
+    {"loopback", "1 has a GPU send to itself, when the job has only one", PARAM_INTEGER, 0, 0, 1},
+    {"force_pcie", "Send over PCIe even where an IOMMU or ACS may make that unsafe", PARAM_FLAG},
     DURATION_PARAM(0),
     {0},
 };
 
-typedef struct Peer {
+typedef struct Test {
     Run *run;
-    Sweeper sweeper;
-    Region buffer;
-    json_t *rates; // by sender; the report's own
-    bool fault_due;
-} Peer;
+    Traffic traffic;
+    PeerLinks links;
+    json_t *evidence; // all members'
+    Error why_none;   // one reason why a link was left out
+} Test;
 
-static Peer open_peer(Run *run)
+static void leave_out(Test *test, size_t rank, const char *why)
 {
-    Peer peer = {run, sweeper_open(run), .rates = json_object(), .fault_due = fault_in_data(run)};
-    peer.buffer = region_allocate(run, run_integer(run, "bytes"));
-    report_detail(&run->report, "from_bytes_per_s", peer.rates);
-    // Only one GPU is at work at any time, so the first to report a crash is the one that had it.
-    run_wait(run);
-    return peer;
+    report_left_out(&test->run->report, team_uuid(test->run, rank), why);
+    error_format(&test->why_none, "%s", why);
 }
 
-static const char *uuid_of(const Peer *peer)
+// A copy reads and writes the same memory.
+static Path path_to_itself(const Device *device)
 {
-    return peer->run->device->info.uuid;
+    return (Path){VIA_ITSELF, .bytes_per_s = device->info.emulated ? EMULATED_OWN_BYTES_PER_S
+                                                                   : device->info.memory_bytes_per_s / 2};
 }
 
-static json_t *place_between(const Peer *sender, const Peer *receiver)
+// Marks the links that are to be tested, as every other member does. False when there are none.
+static bool plan_links(Test *test)
 {
-    return json_pack("{ss ss}", "from", uuid_of(sender), "to", uuid_of(receiver));
+    const Run *run = test->run;
+    const Team *team = &run->team;
+    const bool trusts_pcie = json_get_flag(run->params, "force_pcie") || run->device->info.emulated;
+    const char *hazards[TEAM_MOST] = {0};
+    for (size_t rank = 0; rank < team->size && !trusts_pcie; rank++)
+        hazards[rank] =
+            path_pcie_hazard(PCI_DEVICES, json_get_text(json_array_get(team->members, rank), "pci_bus_id"));
+    bool any = false;
+    test->links.size = team->size;
+    FOR_EACH_PEER_LINK(from, to, &test->links)
+    {
+        PeerLink *link = &test->links.from_to[from][to];
+        if (from == to && team->size > 1)
+            continue;
+        link->path = from == to
+                         ? path_to_itself(run->device)
+                         : path_between(json_array_get(team->members, from), json_array_get(team->members, to));
+        const size_t unsafe = hazards[to] ? to : from;
+        link->tested = link->path.via != VIA_PCIE || !hazards[unsafe];
+        any |= link->tested;
+        if (link->tested || to != team->rank)
+            continue;
+        AUTO_FREE char *why = xasprintf("no data was sent over PCIe, which may be unsafe for GPU %d: %s",
+                                        team_index(run, unsafe), hazards[unsafe]);
+        leave_out(test, from, why);
+    }
+    return any;
 }
 
-// `sound` is false when the sender's data cannot be trusted. That is on its own result.
-static int prepare_to_send(Peer *sender, Data data, bool *sound)
+static json_t *handle_document(const SharedHandle *handle)
 {
-    sweep_queue(&sender->sweeper, (Sweep){ACCESS_WRITE}, sender->buffer, data);
-    sweep_queue(&sender->sweeper, (Sweep){ACCESS_READ}, sender->buffer, data);
-    TRY(sweep_wait(&sender->sweeper));
-    *sound = sender->sweeper.found->wrong == 0 && sender->sweeper.found->compared == sender->buffer.end;
-    if (sender->sweeper.found->wrong > 0)
-        report_peer(&sender->run->report, NULL);
-    return sweep_report(&sender->sweeper, json_object(), "in memory, before a copy");
+    json_t *words = json_array();
+    for (size_t i = 0; i < ARRAY_LENGTH(handle->words); i++)
+        json_array_append_new(words, json_integer(handle->words[i]));
+    return words;
 }
 
-static int receive(Peer *receiver, const Peer *sender, Data data)
+static bool open_peer(Test *test, size_t rank, const json_t *words)
 {
-    Run *run = receiver->run;
-    sweep_poison(run, receiver->buffer);
-    run_mark(run, 0);
-    device_copy(run->device, receiver->buffer.words, sender->buffer.words, region_bytes(sender->buffer));
-    run_mark(run, 1);
-    if (receiver->fault_due)
-        sweep_plant(run, receiver->buffer, fault_place(run, receiver->buffer.end),
-                    place_between(sender, receiver));
-    receiver->fault_due = false;
-    sweep_queue(&receiver->sweeper, (Sweep){ACCESS_READ}, receiver->buffer, data);
-    TRY(sweep_wait(&receiver->sweeper));
-
-    const double rate = round((double)region_bytes(sender->buffer) / run_seconds_between(run, 0, 1));
-    json_object_set_new(receiver->rates, uuid_of(sender),
-                        json_measure(fmax(rate, json_get_number(receiver->rates, uuid_of(sender)))));
-    if (receiver->sweeper.found->wrong > 0 && !streq(uuid_of(sender), uuid_of(receiver)))
-        report_peer(&run->report, uuid_of(sender));
-    AUTO_FREE char *where = xasprintf("in a copy from %s to %s", uuid_of(sender), uuid_of(receiver));
-    return sweep_report(&receiver->sweeper, place_between(sender, receiver), where);
+    SharedHandle handle;
+    for (size_t i = 0; i < ARRAY_LENGTH(handle.words); i++)
+        handle.words[i] = json_integer_value(json_array_get(words, i));
+    Error why_not = {0};
+    if (rank == test->run->team.rank || team_open(test->run, rank, &handle, &why_not))
+        return true;
+    AUTO_FREE char *why =
+        xasprintf("the driver gives no peer access to GPU %d: %s", team_index(test->run, rank), why_not.text);
+    leave_out(test, rank, why);
+    return false;
 }
 
-static int test_pair(Peer *sender, Peer *receiver, uint64_t seed)
+// A link is tested only if each of its GPUs could open the other's memory.
+static int open_peers(Test *test)
 {
-    Report *report = &receiver->run->report;
-    for (unsigned copy = 0; copy < COPIES_PER_PAIR; copy++) {
-        const Data data = data_of_seed(draw(seed, copy));
-        bool sound = false;
-        TRY(prepare_to_send(sender, data, &sound));
-        if (!sound) {
-            report_left_out(report, uuid_of(sender), "its data could not be trusted before the copy");
-            run_skip(receiver->run, SKIP_EARLIER_FAILURE, "%s had nothing sound to send", uuid_of(sender));
-            return 0;
+    Run *run = test->run;
+    SharedHandle handle;
+    AUTO_JSON handles = NULL;
+    TRY(traffic_open(&test->traffic, run, &handle));
+    TRY(team_meet_all(run, handle_document(&handle), &handles));
+    json_t *mine = json_array();
+    JSON_EACH (words, handles)
+        json_array_append_new(mine, json_boolean(test->links.from_to[words_at][run->team.rank].tested &&
+                                                 open_peer(test, words_at, words)));
+    AUTO_JSON opened = NULL;
+    TRY(team_meet_all(run, mine, &opened));
+    FOR_EACH_PEER_LINK(from, to, &test->links)
+    {
+        PeerLink *link = &test->links.from_to[from][to];
+        const bool reads = json_is_true(json_array_get(json_array_get(opened, to), from));
+        link->refused = link->tested && !reads && link->path.via != VIA_PCIE;
+        link->tested = reads && json_is_true(json_array_get(json_array_get(opened, from), to));
+    }
+    return 0;
+}
+
+static void list_peers(Test *test)
+{
+    const Team *team = &test->run->team;
+    json_t *direct = json_object(), *paths = json_object();
+    for (size_t step = 1; step < MAX(team->size, 2); step++) {
+        const size_t rank = (team->rank + step) % team->size;
+        const PeerLink *link = &test->links.from_to[rank][team->rank];
+        if (link->tested)
+            test->traffic.peers[test->traffic.peer_count++] = (Peer){rank, link->path};
+        json_object_set_new(direct, team_uuid(test->run, rank), json_boolean(link->tested));
+        json_object_set_new(paths, team_uuid(test->run, rank), json_string(via_names[link->path.via]));
+    }
+    report_detail(&test->run->report, "direct", direct);
+    report_detail(&test->run->report, "path", paths);
+}
+
+// Copies over PCIe share switches and sockets with each other, so healthy pairs differ widely.
+static bool judges_speed(const Run *run, Path path)
+{
+    return path.via != VIA_PCIE && !run->share &&
+           (run->device->info.emulated || run_integer(run, "bytes") >= LEAST_JUDGED_BYTES);
+}
+
+// What this member received in the last pass: [sender's rank, wrong words, rate] for each peer.
+static json_t *arrivals(Test *test)
+{
+    json_t *list = json_array(), *rates = json_object();
+    for (const Peer *peer = test->traffic.peers; peer < test->traffic.peers + test->traffic.peer_count;
+         peer++) {
+        const double rate = isfinite(peer->bytes_per_s) ? round(peer->bytes_per_s) : 0;
+        json_array_append_new(list, json_pack("[I I o]", (json_int_t)peer->rank, (json_int_t)peer->wrong,
+                                              json_measure(judges_speed(test->run, peer->path) ? rate : 0)));
+        json_object_set_new(rates, team_uuid(test->run, peer->rank), json_measure(rate));
+    }
+    report_detail(&test->run->report, "from_bytes_per_s", rates);
+    return list;
+}
+
+// Makes one pass, and puts what every member received into the table of links.
+static int pass(Test *test, uint64_t seed, bool is_replay)
+{
+    AUTO_JSON all = NULL;
+    TRY(traffic_pass(&test->traffic, seed));
+    TRY(team_meet_all(
+        test->run, json_pack("{so sO}", "arrivals", arrivals(test), "evidence", test->traffic.evidence), &all));
+    json_array_clear(test->evidence);
+    JSON_EACH (member, all) {
+        json_array_extend(test->evidence, json_object_get(member, "evidence"));
+        JSON_EACH (arrival, json_object_get(member, "arrivals")) {
+            json_int_t from = 0, wrong = 0;
+            double rate = 0;
+            json_unpack(arrival, "[I I F]", &from, &wrong, &rate);
+            PeerLink *link = &test->links.from_to[(size_t)from % TEAM_MOST][member_at];
+            link->wrong[is_replay] = (uint64_t)wrong;
+            link->bytes_per_s = is_replay ? MAX(link->bytes_per_s, rate) : rate;
         }
-        TRY(receive(receiver, sender, data));
     }
-    report_tested(report, uuid_of(sender));
     return 0;
 }
 
-static void connect_to_all(Peer *receiver, const Peer *peers, size_t count)
+// The members' clocks differ, so they go on only while all of them want to.
+static int agree_on_another_round(Run *run, bool *again)
 {
-    json_t *direct = json_object();
-    for (const Peer *sender = peers; sender < peers + count; sender++)
-        if (sender != receiver)
-            json_object_set_new(direct, uuid_of(sender),
-                                json_boolean(device_connect(receiver->run->device, sender->run->device)));
-    report_detail(&receiver->run->report, "direct", direct);
-}
-
-// The first `receivers` of the peers receive from every other.
-static int test_pairs(Peer *peers, size_t count, size_t receivers)
-{
-    for (size_t i = 0; i < receivers; i++) {
-        connect_to_all(&peers[i], peers, count);
-        run_wait(peers[i].run);
-    }
-    for (size_t i = 0; i < count; i++)
-        TRY(run_ready(peers[i].run));
-    bool wrong = false;
-    do {
-        for (size_t pair = 0; pair < receivers * count; pair++)
-            if (pair / count != pair % count)
-                TRY(test_pair(&peers[pair % count], &peers[pair / count], draw(peers->run->seed, pair)));
-        for (size_t i = 0; i < count; i++)
-            wrong |= peers[i].run->report.mismatches > 0;
-    } while (!wrong && run_another_round(peers->run));
+    *again = run_number(run, "duration_s") > 0;
+    AUTO_JSON wishes = NULL;
+    if (*again)
+        TRY(team_meet_all(run, json_boolean(run_another_round(run)), &wishes));
+    JSON_EACH (wish, wishes)
+        *again &= json_is_true(wish);
     return 0;
 }
 
-static int test_loopback(Run *run)
+static int send_rounds(Test *test)
 {
-    Rig rig = {device_open_twin(run->device)};
-    TRY(run_ready(run));
-    Run twin = {run->check,
-                run->params,
-                &rig,
-                .fault.kind = FAULT_NONE,
-                .share = run->share,
-                .checkpoint = run->checkpoint,
-                .owner = run->owner};
-    run_begin(&twin);
-    Peer peers[] = {open_peer(run), open_peer(&twin)};
-    const int status = test_pairs(peers, ARRAY_LENGTH(peers), 1);
-    if (rig.device->status < 0)
-        device_fail(run->device, rig.device->status, "%s", rig.device->error.text);
-    report_wrong(&run->report, twin.report.mismatches, "wrong words in memory, before a copy");
-    report_left_out(&run->report, "other_gpus", "the copies were between two contexts on one GPU");
-    run_end(&twin, status);
-    run_dispose(&twin);
-    device_close(rig.device);
-    return status;
+    Run *run = test->run;
+    for (bool again = true; again;) {
+        TRY(pass(test, run->seed, false));
+        if (blame_has_suspects(&test->links)) {
+            run->fault.kind = run->fault.once ? FAULT_NONE : run->fault.kind;
+            TRY(pass(test, run->seed, true));
+            if (blame_has_suspects(&test->links))
+                break;
+        }
+        TRY(agree_on_another_round(run, &again));
+    }
+    return 0;
 }
 
-static int run_p2p(Run *runs, size_t count)
+static int run_p2p(Run *run)
 {
-    if (count == 1 && run_integer(runs, "loopback"))
-        return test_loopback(runs);
-    if (count == 1)
-        return run_skip(runs, SKIP_UNSUPPORTED, "the job has only one GPU");
-    AUTO_FREE Peer *peers = xcalloc(count, sizeof *peers);
-    for (size_t i = 0; i < count; i++)
-        peers[i] = open_peer(&runs[i]);
-    return test_pairs(peers, count, count);
+    if (run->team.size == 1 && !run_integer(run, "loopback"))
+        return run_skip(run, SKIP_UNSUPPORTED, "the job has no other GPU that can take part");
+    AUTO_FREE Test *test = xcalloc(1, sizeof *test);
+    AUTO_JSON own_evidence = json_array();
+    AUTO_JSON evidence = json_array();
+    test->run = run;
+    test->evidence = evidence;
+    test->traffic.evidence = own_evidence;
+    error_format(&test->why_none, "the other GPUs have no peer access to it");
+    if (plan_links(test)) {
+        TRY(open_peers(test));
+        list_peers(test);
+        TRY(send_rounds(test));
+        blame_report(run, &test->links, evidence);
+    }
+    if (run->team.size == 1)
+        report_left_out(&run->report, "other_gpus", "the GPU sent to itself");
+    if (test->traffic.peer_count == 0 && !run->report.doubted)
+        return run_skip(run, SKIP_UNSUPPORTED, "%s", test->why_none.text);
+    if (run->fault.kind == FAULT_SLOW && !run->report.doubted &&
+        !judges_speed(run, test->traffic.peers[test->traffic.peer_count - 1].path))
+        return run_skip(run, SKIP_UNSUPPORTED,
+                        "the speed of these copies is not judged, so it cannot be drilled");
+    return 0;
 }
 
 const Check check_p2p = {
     .name = "p2p",
-    .description = "Verifies and times copies between each pair of the job's GPUs",
+    .description = "Verifies and times copies, loads, stores and atomics between every two of the job's GPUs",
     .params = params,
-    .faults = COMMON_FAULTS,
+    .faults = COMMON_FAULTS | TAKES(FAULT_SLOW),
     .intrusive = true,
-    .run_group = run_p2p,
+    .team = true,
+    .run = run_p2p,
 };

@@ -1,23 +1,13 @@
 #include "kernels/device/device.h"
 
-Device *device_open_twin(Device *device)
-{
-    return device->status < 0 ? NULL : device->ops->open_twin(device);
-}
-
 Device *device_open_beside(Device *device)
 {
     return device->status < 0 ? NULL : device->ops->open_beside(device);
 }
 
-bool device_connect(Device *device, Device *peer)
+void *device_stream(Device *device)
 {
-    return device->status == 0 && device->ops->connect && device->ops->connect(device, peer);
-}
-
-void device_close(Device *device)
-{
-    device->ops->close(device);
+    return device->ops->stream ? device->ops->stream(device) : NULL;
 }
 
 void device_fail(Device *device, int status, const char *format, ...)
@@ -25,8 +15,6 @@ void device_fail(Device *device, int status, const char *format, ...)
     // A fault outranks an earlier error, since it decides whether the process can go on.
     if (device->status == -EFAULT || (device->status < 0 && status != -EFAULT))
         return;
-    if (status == -EFAULT)
-        device->faulted_at = clock_now();
     AUTO_FREE char *text = FORMATTED(format);
     device->status = error_set(&device->error, status, "%s", text);
 }
@@ -51,6 +39,21 @@ void device_free(Device *device, Memory where, void *memory)
 uint64_t device_free_bytes(Device *device)
 {
     return device->status < 0 ? 0 : device->ops->free_bytes(device);
+}
+
+void *device_share(Device *device, uint64_t bytes, SharedHandle *handle)
+{
+    return device->status < 0 ? NULL : device->ops->share(device, bytes, handle);
+}
+
+void *device_open_shared(Device *device, const SharedHandle *handle, Error *why_not)
+{
+    return device->status < 0 ? NULL : device->ops->open_shared(device, handle, why_not);
+}
+
+void device_close_shared(Device *device, void *memory, bool own)
+{
+    device->ops->close_shared(device, memory, own);
 }
 
 void device_copy(Device *device, void *to, const void *from, uint64_t bytes)

@@ -62,8 +62,13 @@ static inline Shape shape_of(uint32_t blocks, uint32_t block_size)
 
 typedef enum Memory { MEMORY_DEVICE, MEMORY_HOST } Memory;
 
+// Names shared memory to another process.
+typedef struct SharedHandle {
+    int64_t words[8];
+} SharedHandle;
+
 // What an implementation provides. It reports errors through device_fail, and is not called after one,
-// except to free, to trim and to close.
+// except to free, to trim and to close shared memory.
 typedef struct DeviceOps {
     void *(*allocate)(Device *device, Memory where, uint64_t bytes);
     void (*free)(Device *device, Memory where, void *memory);
@@ -79,10 +84,11 @@ typedef struct DeviceOps {
     void (*annotate)(Device *device, const char *check);
     void (*profile)(Device *device, bool on);
     void (*trim)(Device *device);
-    bool (*connect)(Device *device, Device *peer);
-    Device *(*open_twin)(Device *device);
+    void *(*share)(Device *device, uint64_t bytes, SharedHandle *handle);
+    void *(*open_shared)(Device *device, const SharedHandle *handle, Error *why_not);
+    void (*close_shared)(Device *device, void *memory, bool own);
+    void *(*stream)(Device *device);
     Device *(*open_beside)(Device *device);
-    void (*close)(Device *device);
     const struct CodeOps *code; // code.h; NULL where the caller's own kernels cannot run
 } DeviceOps;
 
@@ -91,7 +97,6 @@ struct Device {
     DeviceInfo info;
     int status;
     Error error;
-    Micros faulted_at;   // when it first reported -EFAULT
     bool drop_launches;  // the lost_launch drill
     double clock_skew_s; // the slow drill, on the emulated device
 };
@@ -100,15 +105,13 @@ int device_open_cuda(const char *uuid, Device **device, Error *error);
 int device_open_emulated(const char *uuid, Device **device, Error *error);
 // The number of the first error that the CUDA driver gave this thread, or 0.
 int device_first_cuda_error(void);
-// A second context on the same GPU. NULL after an error.
-Device *device_open_twin(Device *device);
 // A second queue in the same context, with its own status and marks, for another thread to use. Its kernels
-// take the part of each SM that this device's leave free. It is never closed. NULL when there is none to be
+// take the part of each SM that this device's leave free. NULL when there is none to be
 // had, which is no error.
 Device *device_open_beside(Device *device);
-void device_close(Device *device);
-// Lets copies reach the peer's memory directly. False when they have to go through the host's.
-bool device_connect(Device *device, Device *peer);
+// For a library that queues work itself: makes the context this thread's, and returns the CUstream. NULL on the
+// emulated device.
+void *device_stream(Device *device);
 
 void device_fail(Device *device, int status, const char *format, ...) PRINTF_LIKE(3, 4);
 // Forgets an error that leaves the context usable, which is any but -EFAULT.
@@ -119,7 +122,14 @@ void *device_allocate(Device *device, Memory where, uint64_t bytes);
 void device_free(Device *device, Memory where, void *memory);
 uint64_t device_free_bytes(Device *device);
 
-// Either side may be pinned host memory, or the memory of this device or of another in the process.
+// Allocates device memory that the runners of the node's other GPUs can open. NULL after an error.
+void *device_share(Device *device, uint64_t bytes, SharedHandle *handle);
+// Lets this device's kernels and copies reach such memory directly. NULL when they cannot, which is no error.
+void *device_open_shared(Device *device, const SharedHandle *handle, Error *why_not);
+// Frees it if it is this device's `own`, and otherwise unmaps it.
+void device_close_shared(Device *device, void *memory, bool own);
+
+// Either side may be pinned host memory, this device's memory, or shared memory that it has opened.
 void device_copy(Device *device, void *to, const void *from, uint64_t bytes);
 void device_fill(Device *device, void *to, uint32_t word, uint64_t words);
 void device_launch(Device *device, const Kernel *kernel, Shape shape, const void *args);

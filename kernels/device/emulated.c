@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/shm.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -51,6 +52,34 @@ static void emulated_free(Device *device, Memory where, void *memory)
     free(header);
 }
 
+// Linux lets a segment be attached after it is removed, and frees it with its last user, even one that is
+// killed.
+static void *emulated_open_shared(Device *device, const SharedHandle *handle, Error *why_not)
+{
+    void *memory = shmat((int)handle->words[0], NULL, 0);
+    if ((intptr_t)memory != -1)
+        return memory;
+    error_format(why_not, "no shared memory: %s", strerror(errno));
+    return NULL;
+}
+
+static void *emulated_share(Device *device, uint64_t bytes, SharedHandle *handle)
+{
+    const int segment = shmget(IPC_PRIVATE, bytes, 0600);
+    *handle = (SharedHandle){{segment}};
+    Error why_not;
+    void *memory = emulated_open_shared(device, handle, &why_not);
+    shmctl(segment, IPC_RMID, NULL);
+    if (!memory)
+        device_fail(device, -ENOTSUP, "%s", why_not.text);
+    return memory;
+}
+
+static void emulated_close_shared(Device *device, void *memory, bool own)
+{
+    shmdt(memory);
+}
+
 static void emulated_copy(Device *device, void *to, const void *from, uint64_t bytes)
 {
     memcpy(to, from, bytes);
@@ -93,23 +122,12 @@ static double emulated_seconds_between(Device *device, unsigned first, unsigned 
     return micros_to_seconds(MAX(marks[second] - marks[first], 1));
 }
 
-static Device *emulated_open_twin(Device *device)
-{
-    Device *twin = NULL;
-    device_open_emulated(device->info.uuid, &twin, &device->error);
-    return twin;
-}
-
 static Device *emulated_open_beside(Device *device)
 {
-    Device *beside = emulated_open_twin(device);
+    Device *beside = NULL;
+    device_open_emulated(device->info.uuid, &beside, &device->error);
     ((Emulated *)beside)->used = ((Emulated *)device)->used;
     return beside;
-}
-
-static void emulated_close(Device *device)
-{
-    free(device);
 }
 
 static const DeviceOps emulated_ops = {
@@ -123,9 +141,10 @@ static const DeviceOps emulated_ops = {
     .mark = emulated_mark,
     .wait = emulated_wait,
     .seconds_between = emulated_seconds_between,
-    .open_twin = emulated_open_twin,
+    .share = emulated_share,
+    .open_shared = emulated_open_shared,
+    .close_shared = emulated_close_shared,
     .open_beside = emulated_open_beside,
-    .close = emulated_close,
 };
 
 int device_open_emulated(const char *uuid, Device **device, Error *error)

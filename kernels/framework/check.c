@@ -111,6 +111,11 @@ int check_at_most(const char *what, double value, double most, Error *error)
                         : 0;
 }
 
+bool check_spans_nodes(const json_t *params)
+{
+    return json_get_integer(params, "nodes") > 1;
+}
+
 bool check_is_intrusive(const Check *check, const json_t *params)
 {
     return check->intrusive || (check->is_large && check->is_large(params));

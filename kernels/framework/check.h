@@ -62,6 +62,8 @@ typedef struct Check {
     bool aims_at_sm;          // a fault's `sm` means something
     bool intrusive;           // at any size
     bool together;            // starts on all of a job's GPUs at once
+    bool team;                // also waits until all of them have come to it, and sees the others: team.h
+    bool isolated;            // runs in a runner of its own, which ends with it
     bool untrusted;           // runs the caller's code, so its outcome says nothing of the GPU's health
     Lane lane;                // only for an intrusive check
     const char *const *rates; // the names that it may give report_rate, ending with NULL; or NULL
@@ -73,13 +75,11 @@ typedef struct Check {
     // Optional. Refuses what the ranges alone cannot.
     int (*validate)(const json_t *params, Error *error);
 
-    // `run` or `run_group`. They return 0 or what run_wait, run_ready or run_skip returned.
+    // Returns 0 or what run_wait, run_ready or run_skip returned.
     int (*run)(Run *run);
     // Optional, after a `run` that only queued its work: waits and compares. Beside a tenant the work of
     // several such checks is queued first, so that it shares a time slice; it may use FEW_MARKS marks.
     int (*conclude)(Run *run);
-    // Runs in a throwaway runner that sees all of the job's GPUs, with one Run for each.
-    int (*run_group)(Run *runs, size_t count);
 } Check;
 
 // kernels/table.c: every check, ending with NULL, and the built-in suites as a job would list their checks.
@@ -94,5 +94,7 @@ int check_read_params(const Check *check, const json_t *given, json_t **params, 
 // For `validate`: refuses a product of parameters, named `what`, that is over its limit.
 int check_at_most(const char *what, double value, double most, Error *error);
 bool check_is_intrusive(const Check *check, const json_t *params);
+// Whether these parameters have it work with other nodes.
+bool check_spans_nodes(const json_t *params);
 // Its entry in /v1/checks.
 json_t *check_describe(const Check *check);

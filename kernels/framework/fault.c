@@ -28,22 +28,34 @@ static int read_kind(const json_t *value, const Check *check, Fault *fault, Erro
 
 static int read_speed(const json_t *value, const Check *check, Fault *fault, Error *error)
 {
-    const bool multiplies = streq(check->name, "gemm") || streq(check->name, "burn");
-    if (!field_absent(value) && !(fault->kind == FAULT_SLOW && multiplies))
-        return field_refuse("speed", value, error, "left out, except in a slow drill of gemm or burn");
+    const bool takes_it = name_index((const char *const[]){"gemm", "burn", "p2p", NULL}, check->name) >= 0;
+    if (!field_absent(value) && !(fault->kind == FAULT_SLOW && takes_it))
+        return field_refuse("speed", value, error, "left out, except in a slow drill of gemm, burn or p2p");
     return field_number("speed", value, 0.05, 1, &fault->speed, error);
+}
+
+static int read_peer(const json_t *value, const Check *check, Fault *fault, Error *error)
+{
+    if (!field_absent(value) && !streq(check->name, "p2p"))
+        return field_refuse("peer", value, error, "left out, except in a drill of p2p");
+    if (streq(json_string_value(value), "all"))
+        fault->peer = FAULT_EVERY_PEER;
+    else if (field_integer("peer", value, 0, 1023, &fault->peer, error) < 0)
+        return field_refuse("peer", value, error, "a GPU's index or \"all\"");
+    return 0;
 }
 
 static int read_members(const json_t *value, const Check **check, Fault *fault, Error *error)
 {
     const json_t *at = json_object_get(value, "at"), *sm = json_object_get(value, "sm");
     uint64_t bit = 0;
-    *fault = (Fault){.sm = FAULT_ANYWHERE, .at = FAULT_ANYWHERE};
+    *fault = (Fault){.sm = FAULT_ANYWHERE, .at = FAULT_ANYWHERE, .peer = FAULT_ANYWHERE};
     TRY(check_read_name("check", json_object_get(value, "check"), check, error));
     TRY(read_kind(json_object_get(value, "kind"), *check, fault, error));
     TRY(field_integer("bit", json_object_get(value, "bit"), 0, 63, &bit, error));
     fault->bit = (unsigned)bit;
     TRY(read_speed(json_object_get(value, "speed"), *check, fault, error));
+    TRY(read_peer(json_object_get(value, "peer"), *check, fault, error));
     TRY(field_flag("once", json_object_get(value, "once"), &fault->once, error));
     if (!field_absent(sm) && !(*check)->aims_at_sm)
         return field_refuse("sm", sm, error, "left out, since %s does not test SMs one by one", (*check)->name);
@@ -57,7 +69,7 @@ static int read_members(const json_t *value, const Check **check, Fault *fault, 
 
 int fault_read(const char *name, const json_t *value, const Check **check, Fault *fault, Error *error)
 {
-    static const char *const members[] = {"check", "kind", "bit", "sm", "at", "speed", "once", NULL};
+    static const char *const members[] = {"check", "kind", "bit", "sm", "at", "speed", "peer", "once", NULL};
     TRY(field_object(name, value, members, error));
     const int status = read_members(value, check, fault, error);
     return status < 0 ? error_prefix(error, status, "%s", name) : 0;
@@ -68,7 +80,6 @@ static void stall(Device *device, double seconds)
     LAUNCH(device, spin, shape_of(1, 1), .nanoseconds = (uint64_t)(MIN(seconds, HANG_S) * 1e9));
 }
 
-// It is waited for, so that no other device of the process reports the fault first.
 static void crash(Device *device)
 {
     if (device->info.emulated)

@@ -5,12 +5,15 @@
 
 #define FAULT_ANYWHERE UINT64_MAX
 #define FAULT_AT_LAST (UINT64_MAX - 1)
+#define FAULT_EVERY_PEER (UINT64_MAX - 1)
 
 typedef struct Fault {
     FaultKind kind;
     unsigned bit; // for bit_flip; taken modulo the width of the value
     uint64_t sm;  // or FAULT_ANYWHERE
     uint64_t at;  // which of the check's places; or FAULT_ANYWHERE, to draw it from the seed, or FAULT_AT_LAST
+    uint64_t
+        peer; // the index of the GPU whose data is spoiled on its way; or FAULT_ANYWHERE or FAULT_EVERY_PEER
     double speed; // for slow: the share of its speed that the work keeps; 0 puts it far under its floor
     bool once;    // not again when the check is retried or measured again
 } Fault;

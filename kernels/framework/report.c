@@ -52,10 +52,7 @@ void report_evidence(Report *report, json_t *evidence)
 
 void report_peer(Report *report, const char *uuid)
 {
-    if (uuid && report->mismatches == 0)
-        json_object_set_new(report->fields, "peer", json_string(uuid));
-    else if (!streq(uuid, json_get_text(report->fields, "peer")))
-        json_object_del(report->fields, "peer");
+    json_object_set_new(report->fields, "peer", json_string(uuid));
 }
 
 void report_planted(Report *report, json_t *place)

@@ -22,8 +22,7 @@ void report_doubt(Report *report, const char *format, ...) PRINTF_LIKE(2, 3);
 // Takes an object with the place (element, address, sm, ...) and `expected` and `actual` from json_hex. Only
 // the first few are kept.
 void report_evidence(Report *report, json_t *evidence);
-// Before report_wrong: the GPU that those values came from over a link, or NULL if they crossed none. The
-// result has it as `peer` if all of its wrong values came from that one GPU.
+// What is wrong belongs to the link from this GPU.
 void report_peer(Report *report, const char *uuid);
 // Takes where a drill's fault went: an object whose members some piece of evidence must have too.
 void report_planted(Report *report, json_t *place);

@@ -56,8 +56,12 @@ uint64_t run_memory_budget(Run *run)
 }
 
 // Nothing can be heard from a check while the driver allocates, so the daemon is told of a long one beforehand.
-static void announce_allocation(Run *run, Memory where, uint64_t bytes)
+void run_claim_memory(Run *run, Memory where, uint64_t bytes)
 {
+    if (where == MEMORY_DEVICE && bytes > run_memory_budget(run))
+        device_fail(run->device, -ENOMEM, "%s",
+                    run->share ? "a shared job takes at most half of the free memory"
+                               : "the check needs more than is free, less the headroom for a tenant");
     const double seconds = (double)bytes / slowest_allocation_bytes_per_s[where];
     run->grace_s = seconds > LONG_ALLOCATION_S ? seconds : 0;
     if (run->intrusive)
@@ -67,11 +71,7 @@ static void announce_allocation(Run *run, Memory where, uint64_t bytes)
 
 static void *allocate_afresh(Run *run, Memory where, uint64_t bytes)
 {
-    if (where == MEMORY_DEVICE && bytes > run_memory_budget(run))
-        device_fail(run->device, -ENOMEM, "%s",
-                    run->share ? "a shared job takes at most half of the free memory"
-                               : "the check needs more than is free, less the headroom for a tenant");
-    announce_allocation(run, where, bytes);
+    run_claim_memory(run, where, bytes);
     void *memory = device_allocate(run->device, where, bytes);
     if (!memory)
         return NULL;
@@ -85,7 +85,7 @@ void *run_allocate(Run *run, Memory where, uint64_t bytes)
     if (run_ready(run) < 0)
         return NULL;
     // A throwaway runner gains nothing by keeping memory.
-    uint32_t *words = run->check->run_group ? NULL : rig_lend(run->rig, run->intrusive, where, bytes);
+    uint32_t *words = run->check->isolated ? NULL : rig_lend(run->rig, run->intrusive, where, bytes);
     if (!words)
         words = allocate_afresh(run, where, bytes);
     const uint64_t count = words && where == MEMORY_HOST ? bytes / sizeof *words : 0;
@@ -181,7 +181,7 @@ int run_skip(Run *run, SkipReason reason, const char *format, ...)
     return -ECANCELED;
 }
 
-void run_begin(Run *run)
+static void run_begin(Run *run)
 {
     run->device = run->rig->device;
     run->started = clock_now();
@@ -217,7 +217,7 @@ static void explain_error(Run *run, int status)
     }
 }
 
-void run_end(Run *run, int status)
+static void run_end(Run *run, int status)
 {
     Device *device = run->device;
     explain_error(run, status);
@@ -225,6 +225,7 @@ void run_end(Run *run, int status)
     device_recover(device);
     if (device_wait(device, DEVICE_EVERYTHING) == -EFAULT)
         report_crash(&run->report, device->error.text);
+    team_close(run);
     for (size_t i = 0; i < run->allocation_count; i++)
         device_free(device, run->allocations[i].where, run->allocations[i].memory);
     rig_take_back(run->rig, run->intrusive); // those that were started with it have all that they need
@@ -235,25 +236,22 @@ void run_end(Run *run, int status)
     run->ended = clock_now();
 }
 
-void run_start(Run *runs, size_t count)
+void run_start(Run *run)
 {
-    const Check *check = runs->check;
-    for (size_t i = 0; i < count; i++)
-        run_begin(&runs[i]);
-    runs->status = check->run_group ? check->run_group(runs, count) : check->run(runs);
+    run_begin(run);
+    run->status = run->check->run(run);
     // Work that an error kept from being queued must not be compared, whoever has recovered from it by then.
-    if (check->conclude && run_ready(runs) < 0)
-        explain_error(runs, runs->status = run_ready(runs));
-    runs->set_aside_at = clock_now();
+    if (run->check->conclude && run_ready(run) < 0)
+        explain_error(run, run->status = run_ready(run));
+    run->set_aside_at = clock_now();
 }
 
-void run_finish(Run *runs, size_t count)
+void run_finish(Run *run)
 {
-    runs->started += clock_now() - runs->set_aside_at;
-    if (runs->check->conclude && runs->status == 0)
-        runs->status = runs->check->conclude(runs);
-    for (size_t i = 0; i < count; i++)
-        run_end(&runs[i], runs->status);
+    run->started += clock_now() - run->set_aside_at;
+    if (run->check->conclude && run->status == 0)
+        run->status = run->check->conclude(run);
+    run_end(run, run->status);
 }
 
 json_t *run_result(const Run *run)

@@ -6,6 +6,7 @@
 #include "kernels/framework/fault.h"
 #include "kernels/framework/report.h"
 #include "kernels/framework/rig.h"
+#include "kernels/framework/team.h"
 
 // Outputs hold this before a kernel writes them. As a float it is -6e18, which no check computes.
 #define POISON 0xdeadbeefU
@@ -30,9 +31,13 @@ struct Run {
     Fault fault;
     // Called whenever the device has made progress. A negative result stops the check.
     int (*checkpoint)(Run *run);
+    // For team_meet. It may return NULL after a stop.
+    json_t *(*meet)(Run *run, json_t *mine);
     void *owner;
-    bool share;          // the GPU may have a tenant
-    unsigned first_mark; // of the device's, so that runs that overlap keep theirs apart
+    Team team;
+    const char *interface; // for work across nodes; NULL or empty when that is off
+    bool share;            // the GPU may have a tenant
+    unsigned first_mark;   // of the device's, so that runs that overlap keep theirs apart
 
     bool intrusive;
     Device *device;
@@ -48,14 +53,10 @@ struct Run {
     size_t allocation_count;
 };
 
-// Run the check on each of `runs`: one, or for a group check all of the job's GPUs. Afterwards the memory is
-// free and run_result has each outcome. Between the two, other runs that are not intrusive may be started, if
-// the check has a `conclude`.
-void run_start(Run *runs, size_t count);
-void run_finish(Run *runs, size_t count);
-// What they do before and after the check, for a check that makes a run of its own.
-void run_begin(Run *run);
-void run_end(Run *run, int status);
+// Run the check. Afterwards the memory is free and run_result has the outcome. Between the two, other runs that
+// are not intrusive may be started, if the check has a `conclude`.
+void run_start(Run *run);
+void run_finish(Run *run);
 // The check's entry in a job's results. Before the end it is what has been found so far.
 json_t *run_result(const Run *run);
 void run_dispose(Run *run);
@@ -70,7 +71,9 @@ unsigned run_set(const Run *run, const char *param);
 // as many words, evenly spread.
 enum { RUN_POISONED_WORDS = 8192 };
 void *run_allocate(Run *run, Memory where, uint64_t bytes);
-// Frees it before the check ends. No queued work may still use it.
+// For memory that is allocated in another way: makes it the run's error if there is no room for it.
+void run_claim_memory(Run *run, Memory where, uint64_t bytes);
+// Frees what run_allocate gave before the check ends. No queued work may still use it.
 void run_free(Run *run, void *memory);
 // How much device memory the check may take now: what is free, less the headroom that lets a tenant start to
 // make its context; or half of what is free when sharing, or when it is the host's. run_allocate refuses more.

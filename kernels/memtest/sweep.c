@@ -60,6 +60,14 @@ json_t *sighting_evidence(json_t *place, const Sighting *sighting)
     return place;
 }
 
+json_t *sweep_evidence(json_t *place, const Sighting *sighting)
+{
+    json_t *evidence =
+        sighting_evidence(sweep_place(place ? json_copy(place) : json_object(), sighting->word), sighting);
+    json_object_set_new(evidence, "second_read", json_hex(sighting->second_read, 16));
+    return evidence;
+}
+
 int sweep_report(Sweeper *sweeper, json_t *place, const char *where)
 {
     AUTO_JSON shared = place;
@@ -68,12 +76,8 @@ int sweep_report(Sweeper *sweeper, json_t *place, const char *where)
     report->expected += sweeper->queued;
     report->compared += found->compared;
     sweeper->queued = 0;
-    for (uint64_t i = 0; i < MIN(found->wrong, SWEEP_SIGHTINGS); i++) {
-        const Sighting *sighting = &found->sightings[i];
-        json_t *evidence = sighting_evidence(sweep_place(json_copy(shared), sighting->word), sighting);
-        json_object_set_new(evidence, "second_read", json_hex(sighting->second_read, 16));
-        report_evidence(report, evidence);
-    }
+    for (uint64_t i = 0; i < MIN(found->wrong, SWEEP_SIGHTINGS); i++)
+        report_evidence(report, sweep_evidence(shared, &found->sightings[i]));
     report_wrong(report, found->wrong, "%" PRIu64 " wrong %s %s, %s address 0x%" PRIx64, found->wrong,
                  found->wrong == 1 ? "word" : "words", where, found->wrong == 1 ? "at" : "among them",
                  found->sightings[0].word * WORD_BYTES);

@@ -1,6 +1,8 @@
 // The stand-in's memory. A GPU's is this process's own, and costs nothing until it is touched.
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "tests/cuda/standin.h"
 
@@ -134,4 +136,52 @@ CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAlloc
 CUresult cuMemUnmap(CUdeviceptr ptr, size_t size)
 {
     return block_around((void *)ptr, 1).bytes == size ? cuMemFree(ptr) : CUDA_ERROR_INVALID_VALUE;
+}
+
+// What an IPC handle holds. The memory is a file that lasts as long as its owner.
+typedef struct Shared {
+    pid_t pid;
+    int fd;
+    size_t bytes;
+} Shared;
+
+// The memory loses its contents.
+CUresult cuIpcGetMemHandle(CUipcMemHandle *pHandle, CUdeviceptr dptr)
+{
+    const Block block = block_around((void *)dptr, 1);
+    if (!block.owner || block.start != (char *)dptr)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (streq(json_get_text(current->chip, "fault"), "no_ipc"))
+        return CUDA_ERROR_OPERATING_SYSTEM;
+    const Shared shared = {getpid(), memfd_create("gpu", MFD_CLOEXEC), block.bytes};
+    memcpy(pHandle, &shared, sizeof shared);
+    return ftruncate(shared.fd, (off_t)block.bytes) == 0 &&
+                   mmap(block.start, block.bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, shared.fd,
+                        0) != MAP_FAILED
+               ? CUDA_SUCCESS
+               : CUDA_ERROR_MAP_FAILED;
+}
+
+CUresult cuIpcOpenMemHandle(CUdeviceptr *pdptr, CUipcMemHandle handle, unsigned Flags)
+{
+    Shared shared;
+    memcpy(&shared, &handle, sizeof shared);
+    if (Flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS || shared.pid == getpid())
+        return CUDA_ERROR_INVALID_VALUE;
+    if (streq(json_get_text(current->chip, "fault"), "no_peers"))
+        return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
+    AUTO_FREE char *path = xasprintf("/proc/%d/fd/%d", shared.pid, shared.fd);
+    const int fd = open(path, O_RDWR | O_CLOEXEC);
+    char *start = mmap(NULL, shared.bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    close(fd);
+    *pdptr = (CUdeviceptr)start;
+    return start == MAP_FAILED ? CUDA_ERROR_INVALID_HANDLE
+                               : replace(NULL, (Block){start, shared.bytes, current});
+}
+
+CUresult cuIpcCloseMemHandle(CUdeviceptr dptr)
+{
+    const Block block = block_around((void *)dptr, 1);
+    return block.start && munmap(block.start, block.bytes) == 0 ? replace(block.start, (Block){0})
+                                                                : CUDA_ERROR_INVALID_VALUE;
 }

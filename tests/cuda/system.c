@@ -140,32 +140,9 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
     return CUDA_SUCCESS;
 }
 
-static CUresult create_context(CUcontext *pctx, unsigned flags, CUdevice dev)
-{
-    CU_TRY(cuDevicePrimaryCtxRetain(pctx, dev));
-    return cuCtxSetCurrent(*pctx);
-}
-
-CUresult cuCtxDestroy(CUcontext ctx)
-{
-    ctx->used -= CONTEXT_BYTES;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuDevicePrimaryCtxRelease(CUdevice dev)
-{
-    return cuCtxDestroy(&contexts[dev]);
-}
-
 CUresult cuCtxSetCurrent(CUcontext ctx)
 {
     current = ctx;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuDeviceCanAccessPeer(int *canAccessPeer, CUdevice dev, CUdevice peerDev)
-{
-    *canAccessPeer = json_is_array(json_object_get(contexts[dev].card, "nvlinks"));
     return CUDA_SUCCESS;
 }
 
@@ -184,9 +161,8 @@ CUresult cuGetProcAddress(const char *symbol, void **pfn, int cudaVersion, cuuin
         void *function;
     } listed[] = {
         {"cuDeviceGetUuid", 11040, uuid_of_instance}, {"cuDeviceGetUuid", 0, uuid_of_card},
-        {"cuCtxCreate", 0, create_context},           {"cuCtxSetLimit", 0, needs_only_a_context},
-        {"cuProfilerStart", 0, needs_only_a_context}, {"cuProfilerStop", 0, needs_only_a_context},
-        {"cuModuleUnload", 0, needs_only_a_context},  {"cuCtxEnablePeerAccess", 0, needs_only_a_context},
+        {"cuCtxSetLimit", 0, needs_only_a_context},   {"cuProfilerStart", 0, needs_only_a_context},
+        {"cuProfilerStop", 0, needs_only_a_context},  {"cuModuleUnload", 0, needs_only_a_context},
         {"cuStreamQuery", 0, needs_only_a_context},   {"cuMemSetAccess", 0, needs_only_a_context},
         {"cuMemRelease", 0, needs_only_a_context},    {"cuMemAddressFree", 0, needs_only_a_context},
     };

@@ -100,6 +100,8 @@ def healthy_h100(index):
         "cpu_links": None,
         "link_count": None,
         "nvlinks": None,  # [True, False, ...]: whether each is up
+        "nvlink_ends": None,  # the PCI address of the GPU that each leads to, unless they lead to a switch
+        "link_megabytes_per_s": None,
         "each_link_crc_errors": None,
         "each_link_replays": None,
         "each_link_recoveries": None,

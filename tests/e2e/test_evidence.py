@@ -54,21 +54,6 @@ def test_a_rate_below_the_floor_that_cannot_be_timed_again_is_no_pass(start_daem
     assert daemon.findings() == []
 
 
-def test_a_crash_in_a_check_of_several_gpus_fails_only_its_own(start_daemon):
-    daemon = start_daemon(emulate=3)
-    daemon.emulation(2, fault={"check": "p2p", "kind": "crash"})
-    job = daemon.run(checks=["p2p"])
-    assert [result["verdict"] for result in job["results"]] == ["inconclusive", "inconclusive", "fail"]
-    assert [daemon.findings(index) for index in range(3)] == [[], [], ["crash"]]
-
-
-def test_a_wrong_copy_names_its_link(daemon):
-    daemon.emulation(1, fault={"check": "p2p", "kind": "bit_flip"})
-    job = daemon.run(checks=["p2p"])
-    assert checks_of(job, 1)["p2p"]["peer"] == daemon.device(0)["uuid"]
-    assert job["summary"].startswith("emulated GPU 1: p2p, on the link from GPU 0: ")
-
-
 def test_a_burn_that_overheats_leaves_a_finding(daemon):
     daemon.emulation(readings={"temperature_celsius": 90, "slowdown_temperature_celsius": 89})
     assert daemon.run(suite="burn", duration_s=30, devices=[0])["verdict"] == "inconclusive"
@@ -78,8 +63,8 @@ def test_a_burn_that_overheats_leaves_a_finding(daemon):
 def test_no_retry_undoes_a_wrong_value_that_was_found_beside_a_crash(start_daemon, tmp_path):
     def report(kind, position, name, status, **more):
         result = {"name": name, "status": status, "compared": 1, "mismatches": int(status == "fail")}
-        results = [result | {"duration_ms": 1, "metrics": {}, "evidence": []}]
-        return json.dumps({"type": kind, "task": 1, "check": position, "results": results, **more})
+        result |= {"duration_ms": 1, "metrics": {}, "evidence": []}
+        return json.dumps({"type": kind, "task": 1, "check": position, "result": result, **more})
 
     # The first runner gives two answers to the periodic probe; its successors are real.
     script = f"""

@@ -109,7 +109,7 @@ def test_a_callers_kernel_is_judged_and_never_changes_health(gpus, tmp_path):
     assert gpus.children("runner") == runners
 
 
-def test_p2p_copies_between_two_contexts(gpus):
+def test_p2p_sends_from_a_gpu_to_itself(gpus):
     job = gpus.run(checks=[{"name": "p2p", "params": {"loopback": 1}}], devices=[0])
     assert job["verdict"] == "pass", job["summary"]
 

@@ -229,15 +229,17 @@ def test_a_site_suite_runs_its_checks_with_their_parameters(start_daemon):
     assert checks_of(daemon.run())["vector_add"]["compared"] == 2**20
 
 
-def test_p2p_runs_in_one_throwaway_runner_and_names_the_pair(start_daemon):
+def test_p2p_runs_on_whichever_gpus_can_take_part(start_daemon):
     daemon = start_daemon(emulate=3)
     runners = daemon.children("runner")
     p2p = {"name": "p2p", "params": {"bytes": 2**20}}
-    job = daemon.run(checks=[p2p, "atomics"])
+    job = daemon.run(checks=["atomics", p2p])
     assert (job["verdict"], list(checks_of(job, 2))) == ("pass", ["atomics", "p2p"])
     assert daemon.children("runner") == runners
     assert (
-        daemon.run(checks=[p2p], devices=[0, 2], inject={"check": "p2p", "kind": "bit_flip"})["verdict"]
+        daemon.run(checks=[p2p], devices=[0, 2], inject={"check": "p2p", "kind": "bit_flip", "peer": 0})[
+            "verdict"
+        ]
         == "fail"
     )
     assert daemon.run(checks=[p2p], inject={"check": "p2p", "kind": "crash", "once": True})["verdict"] == "warn"

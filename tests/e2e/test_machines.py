@@ -15,6 +15,7 @@ from nvml_standin import MIB, SEES_EVERY_PROCESS
 from tools import output_of
 
 GATE = [check["name"] for check in json.loads((REPOSITORY / "kernels/suites.json").read_text())["gate"]]
+GATE.remove("p2p")  # test_links.py has that
 # The gate's checks, in sizes that a CPU can do. Memory has its full size.
 SIZES = {"gemm": {"rows": 32, "columns": 32, "depth": 256}, "pcie": {"bytes": 8 * MIB}}
 SMALL_GATE = [{"name": name, "params": SIZES.get(name, {})} for name in GATE]
@@ -45,12 +46,6 @@ def test_a_healthy_machine_has_no_finding(boot, name):
     for index in range(len(job["results"])):
         assert status_of(checks_of(job, index)) == expected, job["results"][index]["summary"]
     assert (daemon.health()["status"], daemon.get("/v1/events")["events"]) == ("healthy", [])
-
-
-def test_every_pair_of_gpus_is_tested(boot):
-    _, daemon = boot({"cards": [H100] * 3})
-    job = daemon.run(checks=[{"name": "p2p", "params": {"bytes": MIB}}])
-    assert job["verdict"] == "pass", job["summary"]
 
 
 def test_the_pcie_floor_follows_a_narrow_uplink_and_not_one_that_cannot_be_real(boot):

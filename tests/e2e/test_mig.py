@@ -91,7 +91,7 @@ def test_only_evidence_of_a_place_fails_the_card(node, fault, verdict, finding):
 
 
 def test_whole_gpus_still_test_their_links_beside_instances(boot):
-    _, daemon = boot({"cards": [A100_WITH_MIG, A100, A100]})
+    _, daemon = boot({"cards": [A100_WITH_MIG, *[A100 | {"nvlinks": [True] * 12}] * 2]})
     job = daemon.run(checks=["atomics", {"name": "p2p", "params": {"bytes": MIB}}])
     assert job["verdict"] == "pass", job["summary"]
     assert [checks_of(job, index)["p2p"]["status"] for index in range(5)] == ["skipped"] * 3 + ["pass"] * 2

@@ -9,7 +9,6 @@ import pytest
 
 from harness import BIN, HAS_GPU, checks_of, is_located
 
-SMALL_P2P = {"name": "p2p", "params": {"bytes": 4096, "loopback": 0, "duration_s": 0}}
 # Retention keeps the memory lane busy for as long as a test needs.
 HOLDING = {"name": "memory", "params": {"bytes": 4096, "patterns": ["retention"], "hold_s": 3600}}
 SMALL_MEMORY = {"name": "memory", "params": {"bytes": 2**20, "patterns": ["march"]}}
@@ -56,18 +55,9 @@ def test_a_refusal_has_the_drivers_number():
         assert runner.greeting["cuda_error"] == (no_device if HAS_GPU else 0)
 
 
-def test_a_crash_names_only_the_device_that_had_it():
-    with runner_on("emulated", "EMU-0", "EMU-1", "EMU-2") as runner:
-        faults = [None, {"check": "p2p", "kind": "crash"}, None]
-        runner.send(type="run", task=1, seed="1", checks=[SMALL_P2P | {"inject": faults}])
-        result = runner.until("result")[-1]
-        assert "illegal memory access" in result["crash"]
-        assert result["crashed"] == [False, True, False]
-
-
 def outcomes(messages):
     """Each finished check's name with its reason or else its status, in the order in which they finished."""
-    results = [message["results"][0] for message in messages if message["type"] == "result"]
+    results = [message["result"] for message in messages if message["type"] == "result"]
     return [(result["name"], result.get("reason", result["status"])) for result in results]
 
 

@@ -24,14 +24,19 @@ nvmlReturn_t nvmlDeviceGetVbiosVersion(nvmlDevice_t device, char *version, unsig
     return scene_text(device, "vbios", version, length);
 }
 
-nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *pci)
+static nvmlReturn_t parse_bus_id(nvmlPciInfo_t *pci)
 {
-    NVML_TRY(scene_text(device, "pci_bus_id", pci->busId, sizeof pci->busId));
     char *rest = pci->busId;
     pci->domain = (unsigned)strtoul(rest, &rest, 16);
     pci->bus = (unsigned)strtoul(rest + 1, &rest, 16);
     pci->device = (unsigned)strtoul(rest + 1, NULL, 16);
     return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *pci)
+{
+    NVML_TRY(scene_text(device, "pci_bus_id", pci->busId, sizeof pci->busId));
+    return parse_bus_id(pci);
 }
 
 nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t device, unsigned *minorNumber)
@@ -165,6 +170,24 @@ nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link, nvmlEn
     return state ? NVML_SUCCESS : NVML_ERROR_INVALID_ARGUMENT;
 }
 
+// "nvlink_ends" has the PCI address of the GPU at each link's other end. Without it they lead to a switch.
+nvmlReturn_t nvmlDeviceGetNvLinkRemoteDeviceType(nvmlDevice_t device, unsigned link,
+                                                 nvmlIntNvLinkDeviceType_t *pNvLinkDeviceType)
+{
+    AUTO_JSON ends = NULL;
+    scene_value(device, "nvlink_ends", &ends);
+    *pNvLinkDeviceType = json_is_array(ends) ? NVML_NVLINK_DEVICE_TYPE_GPU : NVML_NVLINK_DEVICE_TYPE_SWITCH;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkRemotePciInfo_v2(nvmlDevice_t device, unsigned link, nvmlPciInfo_t *pci)
+{
+    AUTO_JSON ends = NULL;
+    NVML_TRY(scene_value(device, "nvlink_ends", &ends));
+    snprintf(pci->busId, sizeof pci->busId, "%s", json_string_value(json_array_get(ends, link)));
+    return parse_bus_id(pci);
+}
+
 nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t *gpuFabricInfo)
 {
     unsigned state = 0;
@@ -209,6 +232,7 @@ static const struct {
     {"pcie_nonfatal_errors", NVML_FI_DEV_PCIE_COUNT_NON_FATAL_ERROR, true},
     {"pcie_fatal_errors", NVML_FI_DEV_PCIE_COUNT_FATAL_ERROR, true},
     {"cpu_links", NVML_FI_DEV_C2C_LINK_COUNT},
+    {"link_megabytes_per_s", NVML_FI_DEV_NVLINK_GET_SPEED},
     {"link_count", NVML_FI_DEV_NVLINK_LINK_COUNT},
     {"each_link_receive_errors", NVML_FI_DEV_NVLINK_COUNT_RCV_ERRORS, true},
     {"each_link_integrity_errors", NVML_FI_DEV_NVLINK_COUNT_LOCAL_LINK_INTEGRITY_ERRORS, true},

@@ -6,6 +6,7 @@
 // JSON is written with single quotes.
 #pragma once
 
+#include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -15,14 +16,15 @@
 
 #include "kernels/framework/run.h"
 
-enum { TRIAL_MAX_DEVICES = 4 };
+enum { TRIAL_MAX_DEVICES = 8 };
 
 typedef struct Trial {
     const char *check;
     const char *params; // the defaults are filled in
     const char *inject; // without "check"; planted in the first device
     uint64_t seed;
-    size_t devices; // for a group check; 0 is 1
+    size_t devices;      // for a check with `team`; 0 is 1
+    const char *nvlinks; // those of every device, or a list with each one's; 18 to a switch by default
     bool share;
     int (*checkpoint)(Run *run); // optional
 } Trial;
@@ -78,6 +80,67 @@ static inline int trial_go_on(Run *run)
     return 0;
 }
 
+// Stands in for the daemon between the members of a team, each of which has a thread.
+typedef struct TrialRoom {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    size_t present, waiting, meetings;
+    json_t *offers, *met;
+} TrialRoom;
+
+static inline void trial_end_meeting_if_complete(TrialRoom *room)
+{
+    if (room->waiting < room->present)
+        return;
+    json_replace(&room->met, json_deep_copy(room->offers));
+    for (size_t rank = 0; rank < json_array_size(room->offers); rank++)
+        json_array_set_new(room->offers, rank, json_null());
+    room->waiting = 0;
+    room->meetings++;
+    pthread_cond_broadcast(&room->changed);
+}
+
+static inline json_t *trial_meet(Run *run, json_t *mine)
+{
+    TrialRoom *room = run->owner;
+    pthread_mutex_lock(&room->lock);
+    const size_t earlier = room->meetings;
+    json_array_set(room->offers, run->team.rank, mine);
+    room->waiting++;
+    trial_end_meeting_if_complete(room);
+    while (room->meetings == earlier)
+        pthread_cond_wait(&room->changed, &room->lock);
+    json_t *values = json_deep_copy(room->met);
+    pthread_mutex_unlock(&room->lock);
+    return values;
+}
+
+static inline void *trial_member(void *argument)
+{
+    Run *run = argument;
+    TrialRoom *room = run->owner;
+    run_start(run);
+    run_finish(run);
+    pthread_mutex_lock(&room->lock);
+    room->present--;
+    trial_end_meeting_if_complete(room);
+    pthread_mutex_unlock(&room->lock);
+    return NULL;
+}
+
+static inline json_t *trial_members(Trial trial, size_t count)
+{
+    AUTO_JSON nvlinks =
+        trial_json(trial.nvlinks ? trial.nvlinks : "{'link_bytes_per_s': 25e9, 'ends': {'switch': 18}}");
+    json_t *members = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(members,
+                              json_pack("{ss sI so sO}", "uuid", trial_rig(i)->device->info.uuid, "index",
+                                        (json_int_t)i, "pci_bus_id", json_sprintf("bus-%zu", i), "nvlinks",
+                                        json_is_array(nvlinks) ? json_array_get(nvlinks, i) : nvlinks));
+    return members;
+}
+
 // Every device's result. The check must give back all that it took.
 static inline json_t *trial_run_all(Trial trial)
 {
@@ -91,17 +154,30 @@ static inline json_t *trial_run_all(Trial trial)
 
     const size_t count = MAX(trial.devices, 1);
     Run runs[TRIAL_MAX_DEVICES];
-    for (size_t i = 0; i < count; i++)
+    AUTO_JSON members = trial_members(trial, count);
+    TrialRoom room = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, count, .offers = json_array()};
+    for (size_t i = 0; i < count; i++) {
+        json_array_append_new(room.offers, json_null());
         runs[i] = (Run){.check = check,
                         .params = params,
                         .rig = trial_rig(i),
                         .seed = trial.seed,
                         .fault = i == 0 ? trial_fault(trial) : (Fault){.kind = FAULT_NONE},
                         .share = trial.share,
-                        .checkpoint = trial.checkpoint ? trial.checkpoint : trial_go_on};
+                        .checkpoint = trial.checkpoint ? trial.checkpoint : trial_go_on,
+                        .meet = trial_meet,
+                        .owner = &room,
+                        .team = {i, count, members}};
+    }
     const uint64_t free_before = device_free_bytes(trial_rig(0)->device);
-    run_start(runs, count);
-    run_finish(runs, count);
+    pthread_t threads[TRIAL_MAX_DEVICES];
+    for (size_t i = 1; i < count; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, trial_member, &runs[i]), 0);
+    trial_member(runs);
+    for (size_t i = 1; i < count; i++)
+        pthread_join(threads[i], NULL);
+    json_decref(room.offers);
+    json_decref(room.met);
     assert_int_equal(device_free_bytes(trial_rig(0)->device), free_before);
 
     json_t *results = json_array();

@@ -36,8 +36,8 @@ static json_t *result_of(int (*body)(Run *run), int (*checkpoint)(Run *run))
 {
     const Check check = {"made_up", .intrusive = true, .run = body};
     Run run = {&check, .rig = trial_rig(0), .fault.kind = FAULT_NONE, .checkpoint = checkpoint};
-    run_start(&run, 1);
-    run_finish(&run, 1);
+    run_start(&run);
+    run_finish(&run);
     json_t *result = run_result(&run);
     run_dispose(&run);
     assert_int_equal(run.device->status, 0);

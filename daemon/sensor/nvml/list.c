@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "daemon/sensor/nvml/library.h"
+#include "daemon/sensor/nvml/query.h"
 #include "daemon/sensor/sensor.h"
 
 static void add_text(json_t *identity, const char *key, nvmlDevice_t device, const char *function)
@@ -23,8 +23,8 @@ static void *identify(void *index)
         result = NVML(nvmlDeviceGetPciInfo_v3, device, &pci);
     if (result != NVML_SUCCESS)
         return json_string(result == NVML_ERROR_NO_PERMISSION ? "denied" : "broken");
-    AUTO_JSON identity = json_pack("{ss so}", "name", "NVIDIA GPU", "pci_bus_id",
-                                   json_textf("%04x:%02x:%02x.0", pci.domain, pci.bus, pci.device));
+    AUTO_FREE char *bus_id = query_bus_id(&pci);
+    AUTO_JSON identity = json_pack("{ss ss}", "name", "NVIDIA GPU", "pci_bus_id", bus_id);
     add_text(identity, "uuid", device, "nvmlDeviceGetUUID");
     add_text(identity, "name", device, "nvmlDeviceGetName");
     add_text(identity, "serial", device, "nvmlDeviceGetSerial");

@@ -68,6 +68,7 @@ static Answer ask_link_field(Card *card, const Source *source)
 static Answer ask_links_up(Card *card, const Source *source)
 {
     Answer answer = {NVML_ERROR_NOT_SUPPORTED};
+    uint64_t up = 0;
     for (unsigned link = 0; link < NVML_NVLINK_MAX_LINKS; link++) {
         nvmlEnableState_t state = NVML_FEATURE_DISABLED;
         const nvmlReturn_t result = NVML(nvmlDeviceGetNvLinkState, card->device, link, &state);
@@ -76,11 +77,11 @@ static Answer ask_links_up(Card *card, const Source *source)
         if (result != NVML_SUCCESS)
             return (Answer){result};
         answer.result = NVML_SUCCESS;
-        if (state == NVML_FEATURE_ENABLED) {
-            card->links |= (uint64_t)1 << link;
-            answer.parts[0]++;
-        }
+        up |= (uint64_t)(state == NVML_FEATURE_ENABLED) << link;
     }
+    card->links_up = up;
+    card->links |= up;
+    answer.parts[0] = __builtin_popcountll(up);
     return answer;
 }
 

@@ -10,7 +10,7 @@ typedef enum Unlisted { UNLISTED_UNKNOWN, UNLISTED_NOBODYS, UNLISTED_PAGE_CACHE 
 typedef struct Card {
     nvmlDevice_t device;
     const char *pci_bus_id;
-    uint64_t links; // a bit for each NVLink that has been seen up
+    uint64_t links, links_up; // a bit for each NVLink that has been seen up, and for each that was last time
     Unlisted unlisted;
 } Card;
 
@@ -30,6 +30,10 @@ Answer query_field_answer(const nvmlFieldValue_t *field);
 nvmlReturn_t query_processes(const Card *card, json_t *processes);
 // As in sensor/protocol.h.
 json_t *query_instances(const Card *card);
+// Likewise; NULL when none is up.
+json_t *query_nvlinks(const Card *card);
+// As the kernel writes it. The caller frees it.
+char *query_bus_id(const nvmlPciInfo_t *pci);
 Unlisted query_unlisted_memory(nvmlDevice_t device);
 // What `processes` hold together. It is not known if that of any one of them is not.
 Value query_owned_memory(const json_t *processes);

@@ -17,6 +17,8 @@ struct Sampler {
     Slot slots[READING_COUNT];
     bool begun; // a "due" sample has been taken
     bool mig_enabled;
+    json_t *nvlinks;
+    uint64_t nvlinks_of; // the links that were up when it was made
 };
 
 Sampler *sampler_new(Card card)
@@ -34,9 +36,11 @@ void sampler_hasten(Sampler *sampler)
 }
 
 // 0 for "due".
-static unsigned scope_bit(const char *scope)
+static unsigned scope_bits(const char *scope)
 {
     static const char *const names[] = {"counters", "load", "tenants", NULL};
+    if (streq(scope, "links"))
+        return SCOPE_LINKS | SCOPE_COUNTERS;
     const int index = name_index(names, scope);
     return index < 0 ? 0 : 1U << index;
 }
@@ -198,9 +202,19 @@ static json_t *costs(const Sampler *sampler, Micros listing)
     return micros;
 }
 
+static void add_nvlinks(Sampler *sampler, json_t *reply)
+{
+    if (sampler->nvlinks_of != sampler->card.links_up ||
+        json_object_size(json_object_get(sampler->nvlinks, "ends")) == 0)
+        json_replace(&sampler->nvlinks, query_nvlinks(&sampler->card));
+    sampler->nvlinks_of = sampler->card.links_up;
+    json_object_set_new(reply, "nvlinks", sampler->nvlinks ? json_incref(sampler->nvlinks) : json_object());
+}
+
 int sampler_take(Sampler *sampler, const json_t *request, json_t *reply, Error *error)
 {
-    choose(sampler, scope_bit(json_get_text(request, "scope")));
+    const unsigned scope = scope_bits(json_get_text(request, "scope"));
+    choose(sampler, scope);
     for (size_t i = 0; i < READING_COUNT; i++)
         if (sampler->slots[i].wanted && readings[i].source.query != QUERY_FIELD)
             take_call(sampler, i);
@@ -220,6 +234,8 @@ int sampler_take(Sampler *sampler, const json_t *request, json_t *reply, Error *
     json_object_set_new(reply, "readings", sample_to_json(&sample));
     if (listed == NVML_SUCCESS)
         json_object_set(reply, "processes", processes);
+    if (scope & SCOPE_LINKS)
+        add_nvlinks(sampler, reply);
     if (sampler->mig_enabled)
         json_object_set_new(reply, "instances", query_instances(&sampler->card));
     return 0;

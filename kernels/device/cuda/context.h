@@ -17,7 +17,6 @@ typedef struct Cuda {
     Device device;
     CUdevice handle;
     CUcontext context;
-    bool twin;   // the context is not the primary one
     bool beside; // the context is another device's
     CUstream stream;
     CUevent marks[DEVICE_MARKS];
@@ -29,13 +28,16 @@ typedef struct Cuda {
     Blas *blas; // made for the first product
 } Cuda;
 
-// Makes the device's context this thread's, since a runner may hold several.
+// Makes the device's context this thread's.
 Cuda *cuda_enter(Device *device);
 
 // memory.c, as in DeviceOps.
 void *cuda_allocate(Device *device, Memory where, uint64_t bytes);
 void cuda_free(Device *device, Memory where, void *memory);
 uint64_t cuda_free_bytes(Device *device);
+void *cuda_share(Device *device, uint64_t bytes, SharedHandle *handle);
+void *cuda_open_shared(Device *device, const SharedHandle *handle, Error *why_not);
+void cuda_close_shared(Device *device, void *memory, bool own);
 
 extern const DeviceOps cuda_ops;
 extern const struct CodeOps cuda_code_ops;

@@ -131,31 +131,9 @@ static void cuda_trim(Device *device)
     CU(device, cuCtxSetLimit, CU_LIMIT_STACK_SIZE, 0);
 }
 
-// A GPU has room for only so many peers; copies to the rest go through the host, as they do without a path.
-static bool cuda_connect(Device *device, Device *peer)
+static void *cuda_stream(Device *device)
 {
-    const Cuda *cuda = cuda_enter(device), *other = (Cuda *)peer;
-    int possible = 0;
-    if (cuda->handle == other->handle)
-        return true;
-    if (!CU(device, cuDeviceCanAccessPeer, &possible, cuda->handle, other->handle) || !possible)
-        return false;
-    const CUresult result = driver.cuCtxEnablePeerAccess(other->context, 0);
-    if (result == CUDA_ERROR_TOO_MANY_PEERS || result == CUDA_ERROR_PEER_ACCESS_UNSUPPORTED)
-        return false;
-    return result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED ||
-           driver_succeeded(device, result, "cuCtxEnablePeerAccess");
-}
-
-static Device *cuda_open_twin(Device *device)
-{
-    Cuda *twin = xcalloc(1, sizeof *twin);
-    *twin = (Cuda){.device = {device->ops, device->info}, .handle = ((Cuda *)device)->handle, .twin = true};
-    if (CU(device, cuCtxCreate, &twin->context, 0, twin->handle) &&
-        CU(device, cuStreamCreate, &twin->stream, CU_STREAM_NON_BLOCKING))
-        return &twin->device;
-    device_close(&twin->device);
-    return NULL;
+    return cuda_enter(device)->stream;
 }
 
 // Its stream has the default priority, which is below that of the first device's.
@@ -174,16 +152,6 @@ static Device *cuda_open_beside(Device *device)
     return &beside->device;
 }
 
-static void cuda_close(Device *device)
-{
-    Cuda *cuda = (Cuda *)device;
-    if (cuda->context && cuda->twin)
-        driver.cuCtxDestroy(cuda->context);
-    else if (cuda->context)
-        driver.cuDevicePrimaryCtxRelease(cuda->handle);
-    free(cuda);
-}
-
 const DeviceOps cuda_ops = {
     .allocate = cuda_allocate,
     .free = cuda_free,
@@ -199,9 +167,10 @@ const DeviceOps cuda_ops = {
     .annotate = cuda_annotate,
     .profile = cuda_profile,
     .trim = cuda_trim,
-    .connect = cuda_connect,
-    .open_twin = cuda_open_twin,
+    .share = cuda_share,
+    .open_shared = cuda_open_shared,
+    .close_shared = cuda_close_shared,
+    .stream = cuda_stream,
     .open_beside = cuda_open_beside,
-    .close = cuda_close,
     .code = &cuda_code_ops,
 };

@@ -20,11 +20,6 @@
     X(cuDeviceGetAttribute, 2000)       \
     X(cuDeviceTotalMem, 3020)           \
     X(cuDevicePrimaryCtxRetain, 7000)   \
-    X(cuDevicePrimaryCtxRelease, 11000) \
-    X(cuDeviceCanAccessPeer, 4000)      \
-    X(cuCtxCreate, 3020)                \
-    X(cuCtxDestroy, 4000)               \
-    X(cuCtxEnablePeerAccess, 4000)      \
     X(cuCtxSetCurrent, 4000)            \
     X(cuCtxSetLimit, 3010)              \
     X(cuMemAlloc, 3020)                 \
@@ -40,6 +35,9 @@
     X(cuMemMap, 10020)                  \
     X(cuMemUnmap, 10020)                \
     X(cuMemSetAccess, 10020)            \
+    X(cuIpcGetMemHandle, 4010)          \
+    X(cuIpcOpenMemHandle, 11000)        \
+    X(cuIpcCloseMemHandle, 4010)        \
     X(cuMemcpyAsync, 4000)              \
     X(cuMemsetD32Async, 3020)           \
     X(cuModuleLoadData, 2000)           \

@@ -80,3 +80,45 @@ uint64_t cuda_free_bytes(Device *device)
     CU(device, cuMemGetInfo, &available, &total);
     return available;
 }
+
+_Static_assert(sizeof(SharedHandle) == sizeof(CUipcMemHandle), "one is cast to the other");
+
+// Some containers and virtual GPUs cannot share memory, which says nothing of the GPU.
+void *cuda_share(Device *device, uint64_t bytes, SharedHandle *handle)
+{
+    void *memory = cuda_allocate(device, MEMORY_DEVICE, bytes);
+    Error error;
+    const int status =
+        memory ? driver_status(driver.cuIpcGetMemHandle((CUipcMemHandle *)handle, (CUdeviceptr)memory),
+                               "cuIpcGetMemHandle", &error)
+               : 0;
+    if (status == 0)
+        return memory;
+    device_fail(device, status == -EFAULT ? status : -ENOTSUP, "processes cannot share this GPU's memory: %s",
+                error.text);
+    cuda_free(device, MEMORY_DEVICE, memory);
+    return NULL;
+}
+
+// The driver enables peer access along with the first mapping of a GPU's memory, even of a GPU that this
+// process cannot see, and disables it when the last is closed.
+void *cuda_open_shared(Device *device, const SharedHandle *handle, Error *why_not)
+{
+    cuda_enter(device);
+    CUdeviceptr address = 0;
+    const int status = driver_status(driver.cuIpcOpenMemHandle(&address, *(const CUipcMemHandle *)handle,
+                                                               CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS),
+                                     "cuIpcOpenMemHandle", why_not);
+    if (status == -EFAULT)
+        device_fail(device, status, "%s", why_not->text);
+    return status == 0 ? (void *)address : NULL;
+}
+
+void cuda_close_shared(Device *device, void *memory, bool own)
+{
+    cuda_enter(device);
+    if (own)
+        cuda_free(device, MEMORY_DEVICE, memory);
+    else
+        CU(device, cuIpcCloseMemHandle, (CUdeviceptr)memory);
+}

@@ -1,5 +1,6 @@
 // Finds a GPU, describes it, and makes a context on it that holds little memory.
 #include <stdio.h>
+#include <stdlib.h>
 #include <strings.h>
 #include <systemd/sd-id128.h>
 
@@ -114,7 +115,7 @@ int device_open_cuda(const char *uuid, Device **device, Error *error)
     const int status = cuda->device.status;
     if (status < 0) {
         *error = cuda->device.error;
-        device_close(&cuda->device);
+        free(cuda);
         return status;
     }
     *device = &cuda->device;
