@@ -1,4 +1,4 @@
-"""A node of several GPUs, made of one: the daemon emulates its devices, and each of their runners opens the card.
+"""A node of several GPUs, made of one: the daemon emulates its devices, but their runners all open the card.
 
 So the runners and the IPC between them are real. The NVLinks are not, and the runners take turns on the card.
 """
