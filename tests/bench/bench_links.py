@@ -7,7 +7,7 @@ from pathlib import Path
 from measuring import daemon_with, show, spread, target, timed_pass
 from one_card import programs_for_one_card
 
-JOBS = 30
+JOBS = 12
 
 
 def time_p2p(daemon, figure, devices, **params):
