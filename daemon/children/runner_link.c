@@ -57,7 +57,7 @@ void runner_link_init(RunnerLink *runner, Loop *loop)
 void runner_link_start(RunnerLink *runner, bool emulated, const char *uuid)
 {
     const char *const argv[] = {RUNNER_PROGRAM, emulated ? "emulated" : "cuda", uuid, NULL};
-    snprintf(runner->first_uuid, sizeof runner->first_uuid, "%s", uuid);
+    snprintf(runner->uuid, sizeof runner->uuid, "%s", uuid);
     child_start(&runner->child, argv);
 }
 

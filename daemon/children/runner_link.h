@@ -32,7 +32,7 @@ typedef struct RunnerLink {
     void *owner;
 
     Child child;
-    char first_uuid[48];  // of what it was last started for
+    char uuid[48];        // of what it was last started for
     ProcessState process; // at `looked_at`, in loop_time, while it is silent
     Micros looked_at;
 } RunnerLink;

@@ -41,7 +41,10 @@ void target_advance(Target *target)
     for (size_t i = 0; i < ARRAY_LENGTH(tasks); i++)
         if (tasks[i])
             task_advance(tasks[i]);
-    gpu->was_tested |= tasks[1] && tasks[1]->state == TASK_DONE;
+    if (tasks[1] && tasks[1]->state == TASK_DONE) {
+        gpu->was_tested = true;
+        gpu->has_visitors = false;
+    }
     gpu->use = task_use(task_of(queue->running));
 }
 

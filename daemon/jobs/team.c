@@ -19,7 +19,8 @@ json_t *team_form(Task *const *members, size_t count, size_t step)
     json_t *list = json_array();
     for (size_t rank = 0; rank < count; rank++) {
         Task *task = members[rank];
-        const Gpu *gpu = task->gpu;
+        Gpu *gpu = task->gpu;
+        gpu->has_visitors = count > 1;
         task->seat = (Seat){.taken = true, .rank = rank};
         task->steps[step].team_size = task->job->team_size = count;
         json_array_append_new(list, json_pack("{ss si ss sO*}", "uuid", gpu->identity.uuid, "index",

@@ -162,7 +162,7 @@ void gpu_blame_driver(Gpu *gpu, const char *process)
 
 Ours gpu_our_processes(const Gpu *gpu)
 {
-    Ours ours = {.allocating = gpu->use >= USE_INTRUSIVE};
+    Ours ours = {.allocating = gpu->use >= USE_INTRUSIVE, .has_visitors = gpu->has_visitors};
     for (size_t i = 0; i < RUNNER_KINDS; i++) {
         ours.pids[i] = gpu->runners[i] ? gpu->runners[i]->child.pid : 0;
         if (ours.pids[i] && !gpu->emulated)

@@ -29,8 +29,7 @@ typedef enum Use {
     USE_FULLY_LOADED, // the same with none
 } Use;
 
-// The resident runner holds the context between jobs. A fresh one ends with its check, and may open several
-// GPUs.
+// The resident runner holds the context between jobs. A fresh one ends with its check.
 typedef enum RunnerKind { RUNNER_RESIDENT, RUNNER_FRESH, RUNNER_KINDS } RunnerKind;
 
 struct Gpu {
@@ -56,6 +55,7 @@ struct Gpu {
     bool unsaved;
 
     Use use;
+    bool has_visitors;                       // as in Ours, until the task that has it is done
     bool was_tested;                         // a job has had it since the daemon started
     const RunnerLink *runners[RUNNER_KINDS]; // ours that have it open, or NULL
     RunnerStart last_start;                  // the resident one's

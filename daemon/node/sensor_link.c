@@ -44,7 +44,7 @@ static bool take_readings(Gpu *gpu, const Message *message)
     const RunnerLink *fresh = gpu->runners[RUNNER_FRESH];
     AUTO_FREE char *before = sensor->tenant;
     sensor->tenant = tenants_find(sensor->processes, &sensor->sample, ours, before != NULL);
-    instances_take(&sensor->instances, message->instances, ours, fresh ? fresh->first_uuid : NULL);
+    instances_take(&sensor->instances, message->instances, ours, fresh ? fresh->uuid : NULL);
     sensor->ours = ours_now;
     if (streq(message->scope, "tenants"))
         return true;

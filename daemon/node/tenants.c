@@ -8,7 +8,8 @@ Ours tenants_merge_ours(Ours asked, Ours answered)
     return (Ours){{asked.pids[0], asked.pids[1], answered.pids[0], answered.pids[1]},
                   MAX(asked.contexts, answered.contexts),
                   MAX(asked.unsettled, answered.unsettled),
-                  asked.allocating || answered.allocating};
+                  asked.allocating || answered.allocating,
+                  asked.has_visitors || answered.has_visitors};
 }
 
 // An entry of the sensor's list. A member that it lacks is 0 or NULL.
@@ -27,6 +28,7 @@ static bool is_ours(const Ours *ours, int64_t pid)
     return false;
 }
 
+// Some drivers list a process on every GPU whose memory it has opened, with 0 MiB.
 char *tenants_find(const json_t *processes, const Sample *sample, Ours ours, bool had_tenant)
 {
     unsigned recognised = 0, others = 0;
@@ -39,7 +41,7 @@ char *tenants_find(const json_t *processes, const Sample *sample, Ours ours, boo
         listed_bytes += process.memory_bytes;
         if (is_ours(&ours, process.pid))
             recognised++;
-        else if (!process.idle)
+        else if (!process.idle && !(ours.has_visitors && process.memory_bytes < (double)MIB))
             others++, other = process;
     }
     // In a container our own process is listed under another pid. So for each of ours that we do not find, one

@@ -5,7 +5,7 @@
 
 #include "daemon/sensor/readings.h"
 
-// A GPU's own runner and a throwaway one, when the sensor was asked and when it answered.
+// A GPU's own runner and a fresh one, when the sensor was asked and when it answered.
 enum { MAX_OWN_PROCESSES = 4 };
 
 typedef struct Ours {
@@ -13,6 +13,7 @@ typedef struct Ours {
     unsigned contexts;             // how many of them are known to hold a context
     unsigned unsettled;            // how many are starting or ending, and so may hold one
     bool allocating;               // an intrusive check may hold any amount of memory
+    bool has_visitors;             // the runners of other GPUs may have its memory open
 } Ours;
 
 // A process counts as ours if it was ours when the sensor was asked, or when it answered.

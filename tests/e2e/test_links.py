@@ -140,6 +140,22 @@ def test_the_paths_come_from_nvml_and_its_counters_are_part_of_the_verdict(boot)
     assert (verdicts(job), job["summary"]) == ("pw", "GPU 1: error_counters: 18 NVLink replays during the job")
 
 
+def test_a_runner_that_is_listed_on_its_peer_is_no_tenant_but_a_newcomer_is(boot):
+    fleet, daemon = boot({"cards": [H100] * 3})
+
+    def with_process_on_gpu_1(memory_bytes):
+        job_id = daemon.submit(checks=[{"name": "p2p", "params": {"bytes": MIB, "duration_s": 0.7}}])
+        eventually(lambda: daemon.job(job_id)["results"][1].get("progress", {}).get("compared"))
+        fleet.update(1, processes=[{"pid": 4242, "name": "other", "memory_bytes": memory_bytes}])
+        job = daemon.job(job_id, wait=60)
+        fleet.update(1, processes=[])
+        return job
+
+    assert verdicts(with_process_on_gpu_1(0)) == "ppp"
+    job = with_process_on_gpu_1(20 * MIB)
+    assert (verdicts(job), p2p_of(job, 1)["reason"]) == ("pip", "busy")
+
+
 def test_a_pair_that_nvlink_joins_and_the_driver_keeps_apart_warns(boot):
     apart = H100 | {"cuda": H100["cuda"] | {"fault": "no_peers"}}
     _, daemon = boot({"cards": [H100, apart, H100]})
