@@ -120,19 +120,17 @@ static void add_result(json_t *table, const json_t *result, bool verbose, bool s
 
 static void print_hints(const json_t *job)
 {
-    bool busy = false;
     JSON_EACH (result, json_object_get(job, "results")) {
-        JSON_EACH (check, json_object_get(result, "checks"))
-            busy |= member_is(check, "reason", "busy");
         const bool failed =
             outcome_of_verdict(result) == OUTCOME_FAIL || json_get_text(result, "standing_failure");
+        const long long gpu = json_get_integer(json_object_get(result, "device"), "index");
         if (failed && !job_found_failure(result))
             print_paragraph("No check of this job failed on GPU %lld, but the GPU has an active failure; see "
                             "gpuvet status.",
-                            (long long)json_get_integer(json_object_get(result, "device"), "index"));
+                            gpu);
+        if (json_get_flag(job, "clear_on_pass") && outcome_of_verdict(result) <= OUTCOME_WARN)
+            print_paragraph("GPU %lld had no failure left after this job.", gpu);
     }
-    if (busy && !json_get_flag(job, "share") && !json_get_flag(job, "clear_on_pass"))
-        print_paragraph("To test a GPU beside the program that is using it, add --share.");
 }
 
 static void print_table(const json_t *job, bool verbose)

@@ -46,5 +46,6 @@ def test_a_repaired_gpu_returns_to_service(daemon, follow, tmp_path):
     save, prove, clear = follow("repair.md")
     assert [done.returncode for done in (save, prove, clear)] == [0, 0, 0]
     assert "wrong_result" in (tmp_path / "gpu1.html").read_text()
+    assert "GPU 1 had no failure left after this job" in prove.stdout
     assert "0 findings cleared" in clear.stdout
     assert daemon.device(1)["status"] == "healthy"
