@@ -34,40 +34,8 @@ static Source *source_named(Gathering *gathering, const char *name)
     return &gathering->sources[count];
 }
 
-// What follows the array or object that starts at `text`, or NULL if the text ends first.
-static char *end_of_value(char *text)
+static void add_line(Source *source, const char *text)
 {
-    bool quoted = false;
-    for (size_t depth = 0; (text = strpbrk(text, quoted ? "\"\\" : "\"[]{}")); text++) {
-        if (*text == '\\')
-            text += text[1] != '\0';
-        else if (*text == '"')
-            quoted = !quoted;
-        else if (*text == '[' || *text == '{')
-            depth++;
-        else if (--depth == 0)
-            return text + 1;
-    }
-    return NULL;
-}
-
-// Parsing takes nearly all of a comparison's time. These members are half of a gate and nearly all of a long
-// burn, and are never compared. In valid JSON, neither text can lie within a string.
-static void drop_unread(char *text)
-{
-    for (const char *const *start = (const char *[]){",\"series\":[", ",\"coverage\":{", NULL}; *start;
-         start++) {
-        char *kept_end = text, *rest = text;
-        for (char *member, *end;
-             (member = strstr(rest, *start)) && (end = end_of_value(member + strlen(*start) - 1)); rest = end)
-            kept_end = (char *)memmove(kept_end, rest, (size_t)(member - rest)) + (member - rest);
-        memmove(kept_end, rest, strlen(rest) + 1);
-    }
-}
-
-static void add_line(Source *source, char *text)
-{
-    drop_unread(text);
     if (*text)
         source->last_line = source->text.length;
     buffer_puts(&source->text, text);
@@ -129,9 +97,7 @@ static const char *next_object(const char *text)
 // The objects inside a broken document are no documents. A whole one, which may follow it, names its node.
 static void report_documents(const Gathering *gathering, const Source *source)
 {
-    if (source->text.data) // srun cuts long lines, and add_line saw only their pieces
-        drop_unread(source->text.data);
-    const char *text = buffer_text(&source->text), *end = text + strlen(text);
+    const char *text = buffer_text(&source->text), *end = text + source->text.length;
     for (bool broken = false; (text = next_object(text));) {
         json_error_t stop;
         AUTO_JSON document = json_loadb(text, (size_t)(end - text), JSON_DISABLE_EOF_CHECK, &stop);

@@ -44,24 +44,6 @@ def compare(text, *arguments):
     )
 
 
-def test_what_is_not_compared_hides_nothing(fleet):
-    jobs = fleet(4)
-    for job in jobs:
-        job["labels"] = {"note": ',"series":[', "series": "["}
-        check = memory_of(job, 0)
-        check |= {"series": [{"phase": '"]\\'}], "coverage": {"tested": ["}"]}, "rates": check.pop("rates")}
-    memory_of(jobs[2], 0)["rates"][RATE]["value"] = 1e12
-    lines = [line_of(job) for job in jobs]
-    assert compare("\n".join(lines)) == (0, 8, [("gpu2", 0, "slow")])
-    for size in range(40, 47):  # as srun cuts long lines
-        pieces = [
-            f"{n}: {line[at : at + size]}" for n, line in enumerate(lines) for at in range(0, len(line), size)
-        ]
-        assert compare("\n".join(pieces)) == (0, 8, [("gpu2", 0, "slow")])
-    lines[1] = lines[1].partition('"phase"')[0]
-    assert compare("\n".join(lines)) == (3, 6, [("(input)", None, "no result"), ("gpu2", 0, "slow")])
-
-
 def test_outliers_are_named_worst_first(fleet):
     jobs = fleet(2000)
     memory_of(jobs[7], 1)["rates"][RATE]["value"] = 1.5e12
