@@ -184,3 +184,7 @@ def test_a_gate_still_passes_where_processes_cannot_share_memory(boot):
     _, daemon = boot({"cards": [H100 | {"cuda": H100["cuda"] | {"fault": "no_ipc"}}] * 2})
     job = daemon.run(checks=["atomics", SMALL])
     assert (job["verdict"], job["summary"].endswith("left out: p2p")) == ("pass", True)
+
+
+def test_the_selftest_finds_every_fault_even_between_two_gpus(daemon):
+    assert "10 of 10 faults detected and 6 of 6 located" in daemon.client("selftest", "p2p").stdout
