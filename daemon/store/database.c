@@ -21,8 +21,9 @@ static const char *const migrations[] = {
     "CREATE TABLE trial (filler BLOB);",
 };
 
-// Run at the start. They go by the CHECKs too, and so find damage inside a document. The jobs can take up
-// gigabytes and do not decide health, so damage to them is found only when they are read.
+// These run at the start. They also test the CHECK constraints, and so find damage inside a document. The table
+// of jobs is left out, because it can take up gigabytes and does not decide health. Damage to a job is found
+// when it is read.
 static const char *const checks[] = {"PRAGMA quick_check(states)", "PRAGMA quick_check(events)",
                                      "PRAGMA quick_check(unfinished)"};
 

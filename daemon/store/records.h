@@ -24,15 +24,15 @@ void records_add_job_request(json_t *statements, int64_t seq, const char *reques
 // What a listing can filter by: a device's UUID, a label as KEY or KEY=VALUE, the suite, and when it was
 // created.
 void records_add_job_tag(json_t *statements, int64_t seq, const char *name, const char *value);
-// Gives the jobs that release 0.1 stored the last two of those. It does only a few jobs each time, so it is for
-// store_prune.
+// Release 0.1 stored no tags for the suite and the time of creation. This adds them to a few jobs, so pass the
+// statements to store_prune, which repeats them.
 void records_add_missing_tags(json_t *statements);
 // A GPU's state under its UUID, or the node's.
 void records_add_state(json_t *statements, const char *name, const json_t *document);
 void records_add_event(json_t *statements, const char *device, const json_t *document);
-// On each shelf, keeps the `jobs` that ended last, for `days`; failures for twelve times as long. `now` is by
-// the history's clock. Those whose ids are in `spared` stay in any case. This deletes only a few jobs each
-// time, so it is for store_prune.
+// On each shelf, deletes all but the `jobs` that ended last, and all that are older than `days`. Failures may
+// be twelve times as old. `now` is from jobs_history_time. Jobs whose ids are in `spared` are never deleted.
+// This deletes only a few jobs, so pass the statements to store_prune, which repeats them.
 void records_add_pruning(json_t *statements, int jobs, int days, Micros now, const json_t *spared);
 
 typedef struct JobFilter {

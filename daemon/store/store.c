@@ -14,12 +14,15 @@
 
 #define RETRY_EVERY SECOND
 #define TRIAL_PATIENCE (10 * SECOND)
-// A checkpoint syncs, and a job behind it would wait. So the log is emptied when nothing else is written.
+// A checkpoint copies SQLite's log into the database and waits for the disk, and so would a job that came
+// behind it. So the checkpoint is made in a lull, when nothing has been written for this long.
 #define LULL SECOND
 enum { WORTH_A_CHECKPOINT = 128 };
-// With no lull a job does wait for a checkpoint, which is short if most of the log is on the disk already.
+// If there is never a lull, a job does have to wait for a checkpoint. Flushing the log this often keeps that
+// wait short.
 enum { BATCHES_PER_FLUSH = 32 };
-// A small write can fit where the last one failed, so only one of a large job's size ends the trouble.
+// After a write has failed, a small one may still fit. The disk counts as working again only once it takes this
+// many bytes, which is as much as a large job needs.
 enum { ROOM_BYTES = 256 * KIB };
 
 typedef struct Write {
@@ -92,7 +95,7 @@ static void write_batch(Store *store, const struct Writes *batch)
     if (failed && store->writer)
         database_exec(store->writer, "ROLLBACK", &ignored);
     for (Write *write = STAILQ_FIRST(batch); write; write = STAILQ_NEXT(write, link)) {
-        // With no database open, the states were made without knowing the findings in it.
+        // If no database is open, these states lack the findings that it holds, and must not replace them.
         if (store->writer)
             reserve_note(&store->reserve, write->statements, failed);
         if (failed)
@@ -256,8 +259,8 @@ static int connect_both(Store *store, Error *error)
     AUTO_JSON statement = json_pack("[s]", "SELECT 1 FROM states LIMIT 1");
     AUTO_JSON states = json_array();
     TRY(database_run(store->reader, statement, states, error));
-    // The finding about a damaged database is among the first states that its successor gets. Until then the
-    // folder says it, so that no crash can lose it.
+    // After a damaged database was moved aside, the new one soon gets a finding that says so. While it has no
+    // states yet, the file that was moved aside is the record, so that a crash cannot lose the finding.
     free(store->moved_aside);
     store->moved_aside = json_array_size(states) == 0 ? folder_last_aside(store->path) : NULL;
     return 0;
@@ -272,7 +275,7 @@ static int open_database(Store *store, Error *error)
         status = folder_move_aside(store->path, error) < 0 ? -EIO : connect_both(store, error);
     }
     if (status < 0 && status != -EPROTO) {
-        // Writing later, without having read, would replace latched findings with none.
+        // We could not read the latched findings, so we must not write later either. That would erase them.
         close_database(store);
         error_format(&store->unopened, "%s cannot be opened (%s); mend that and restart gpuvetd", store->path,
                      error->text);

@@ -19,11 +19,11 @@ int store_open(const char *state_dir, sd_event *loop, Store **result, Error *err
 // Finishes the writes that are queued, and calls their `done`.
 void store_close(Store *store);
 
-// Tries a write at this interval, so that a full or read-only disk shows while there are no jobs. Returns true
-// when it has put an empty database in the place of one that was found damaged.
+// Makes a trial write every `trial_interval`, so that a full or read-only disk is noticed while there are no
+// jobs. Returns true if it has just replaced a damaged database with an empty one.
 bool store_maintain(Store *store, Micros trial_interval);
 
-// Where the damaged database is that this one took the place of when it was opened, or NULL.
+// If store_open found the database damaged, the path to which it was moved. Otherwise NULL.
 const char *store_moved_aside(const Store *store);
 // {name: document}: states from before this start that are newer than the database's. See reserve.h.
 const json_t *store_reserved_states(const Store *store);
@@ -32,14 +32,14 @@ bool store_is_open(const Store *store);
 // Why a write failed, until the disk takes a large one again; or NULL.
 const char *store_trouble(const Store *store);
 
-// Takes `statements`, [[SQL, argument...], ...], and writes all or none. A write survives the daemon's death as
-// soon as it is done, and a `durable` one the node's too. `done` may be NULL.
+// Takes `statements`, [[SQL, argument...], ...], and writes all or none of them. A write that is done survives
+// a crash of the daemon, and a `durable` one also survives a crash of the node. `done` may be NULL.
 void store_write(Store *store, json_t *statements, bool durable, StoreDone *done, void *owner);
 // Takes `statements` that change a few rows, and writes them again and again until they change none. Then it
 // shrinks the file, also in steps. Other writes go between the steps.
 void store_prune(Store *store, json_t *statements);
-// Whether the durable writes that were asked for before the ticket was taken are over. A disk that hangs stops
-// counting after STORE_SYNC_PATIENCE.
+// Take a ticket, and later ask whether all durable writes that were queued before it have ended. If the disk
+// hangs, the answer becomes yes after STORE_SYNC_PATIENCE.
 uint64_t store_sync_ticket(const Store *store);
 bool store_has_synced(const Store *store, uint64_t ticket);
 

@@ -7,8 +7,8 @@
 #define MOST_ELEMENTS 0x1p35
 
 static const Param params[] = {
-    {"rows", "Floats in a vector, which is one column of the matrix", PARAM_INTEGER, 16, 1, MOST_ELEMENTS},
-    {"columns", "Vectors", PARAM_INTEGER, 128, 1, MOST_ELEMENTS},
+    {"rows", "Rows of the matrix", PARAM_INTEGER, 16, 1, MOST_ELEMENTS},
+    {"columns", "Columns of the matrix", PARAM_INTEGER, 128, 1, MOST_ELEMENTS},
     {"threads", "Threads in a block", PARAM_INTEGER, 128, 32, 1024},
     {0},
 };

@@ -10,9 +10,9 @@ enum { LOW, HIGH, ADDRESSES, SIZES, OUTPUTS };
 
 // The most vectors are those whose addresses fit one tile.
 static const Param params[] = {
-    {"vectors", "Inner vectors", PARAM_INTEGER, 5, 1, 0x1p18},
-    {"boxes", "Boxes in each inner vector", PARAM_INTEGER, 7, 0, 0x1p31},
-    {"uneven", "Draw each inner size from 0 to `boxes`", PARAM_FLAG},
+    {"vectors", "How many vectors the outer vector holds", PARAM_INTEGER, 5, 1, 0x1p18},
+    {"boxes", "Elements in each inner vector", PARAM_INTEGER, 7, 0, 0x1p31},
+    {"uneven", "Give each inner vector a random length, from 0 to `boxes`", PARAM_FLAG},
     {0},
 };
 
@@ -110,7 +110,7 @@ static int conclude(Run *run)
 
 const Check check_nested_vectors = {
     .name = "nested_vectors",
-    .description = "Reads sizes, addresses and boxes through a device vector of device vectors",
+    .description = "Follows pointers through a vector of vectors, and reads every element",
     .params = params,
     .faults = FLOAT_FAULTS,
     .is_large = is_large,

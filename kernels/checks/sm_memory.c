@@ -76,8 +76,8 @@ static int run_sm_memory(Run *run)
 }
 
 static const Param params[] = {
-    {"patterns", "Patterns in a round, each also inverted: solid, alternating, then random", PARAM_INTEGER, 16,
-     3, 256},
+    {"patterns", "How many patterns to write in a round, not counting their inverses", PARAM_INTEGER, 16, 3,
+     256},
     DURATION_PARAM(0),
     {0},
 };

@@ -6,7 +6,7 @@
 _Static_assert(sizeof(Position) == sizeof(float3), "the cast relies on one layout");
 
 static const Param params[] = {
-    {"elements", "Positions of three floats", PARAM_INTEGER, 1000, 1, 0x1p35},
+    {"elements", "How many positions to convert, of three floats each", PARAM_INTEGER, 1000, 1, 0x1p35},
     {"threads", "Threads in a block", PARAM_INTEGER, 256, 1, 1024},
     {0},
 };

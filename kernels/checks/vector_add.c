@@ -10,7 +10,7 @@ enum { USUAL_PER_THREAD = 1024, MOST_PER_THREAD = 1 << 16 };
 
 static const Param params[] = {
     {"elements", "Floats in each vector", PARAM_INTEGER, DEFAULT_ELEMENTS, 1, 0x1p36},
-    {"blocks", "Blocks in a launch; 0 is 32, or more for longer vectors", PARAM_INTEGER, 0, 0, 0x1p24},
+    {"blocks", "Blocks in a launch; 0 chooses 32, or more for a long vector", PARAM_INTEGER, 0, 0, 0x1p24},
     {"threads", "Threads in a block", PARAM_INTEGER, DEFAULT_THREADS, 1, 1024},
     {0},
 };
@@ -70,7 +70,7 @@ static int conclude(Run *run)
 
 const Check check_vector_add = {
     .name = "vector_add",
-    .description = "Adds two vectors of normally distributed floats and requires the host's sums",
+    .description = "Adds two vectors of random floats, and compares the sums with the CPU's",
     .params = params,
     .faults = FLOAT_FAULTS,
     .is_large = is_large,

@@ -19,7 +19,7 @@ enum { VOLTA = 70, TURING = 75, AMPERE = 80, ADA = 89, HOPPER = 90, BLACKWELL = 
 #define HOPPER_CODE 0
 #endif
 
-// Where a warp ran. It wrote this last, so a poisoned one means that it did not finish.
+// Where a warp ran. The warp writes this last, so if it still holds the poison value, the warp did not finish.
 typedef struct WarpVisit {
     uint16_t first_sm, last_sm;
     uint32_t partition;
@@ -39,7 +39,8 @@ typedef struct BlockRecord {
     uint32_t outcomes[SM_MOST_THREADS]; // the test's judge knows what they mean
 } BlockRecord;
 
-// A drill's fault. It strikes once: the first value that it changes, from this thread's `slot`th of `step` on.
+// A drill's fault. It is applied once, to the first of this thread's values that it would change, starting at
+// value number `slot` of `step`.
 typedef struct Plant {
     uint32_t sm, thread, step, slot;
     uint32_t position; // that slot of that step, among all of the thread's values
@@ -47,7 +48,7 @@ typedef struct Plant {
     Corruption corruption;
 } Plant;
 
-// Has one thread on each of two SMs write down its results, in one half of `values` each.
+// Makes one thread on each of two SMs record all of its results. Each gets one half of `values`.
 typedef struct Trace {
     uint32_t sms[2], thread, length;
     uint64_t *values;

@@ -7,9 +7,9 @@
 extern const SmJudge judge_of_digests;
 
 // The parameter that sizes such tests.
-#define OPERATIONS_PARAM(preset)                                                                              \
-    {                                                                                                         \
-        "operations", "Operations on each SM in each main unit, in a round", PARAM_INTEGER, preset, 1e4, 1e12 \
+#define OPERATIONS_PARAM(preset)                                                                               \
+    {                                                                                                          \
+        "operations", "How much work each SM does in a round, for each unit", PARAM_INTEGER, preset, 1e4, 1e12 \
     }
 
 // A round's work is split into passes, so that no launch is long however much the run asks for. On an H100 a
@@ -17,10 +17,10 @@ extern const SmJudge judge_of_digests;
 // small share of the work.
 typedef struct Passes {
     unsigned count;
-    double size; // what is left of the parameter for each
+    double size; // each pass's share of the parameter
 } Passes;
 Passes digest_passes(const Run *run, const char *param, double most_in_a_pass);
 
-// Completes a test whose threads have `results` each in a step, so that one launch does about `operations` on
-// each SM. `test->operations` comes in as those of one thread in a step.
+// Fills in a test's sizes, so that one launch does about `operations` on each SM. `results` is how many results
+// one thread has in one step. Set `test->operations` to one thread's operations in one step first.
 void digest_test_size(SmTest *test, const Run *run, uint32_t results, double operations);

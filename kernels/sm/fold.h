@@ -1,5 +1,6 @@
-// Operands drawn and results folded in registers, so that a unit runs near its speed and one word a thread
-// comes back. The CPU's reference uses the same functions.
+// Each thread makes its own random operands, and folds its results into a 32-bit checksum, the digest. Both
+// stay in registers, so the unit under test runs near its full speed, and only the digest has to be copied
+// back. The CPU computes the right digests with these same functions.
 #pragma once
 
 #include "kernels/sm/block.h"
@@ -63,14 +64,15 @@ DEVICE_FUNCTION void fold_end(Thread thread, const SmArgs *args, Visit visit, co
     visit_end(thread, args, visit, fold->digests[0]);
 }
 
-// One to one in the digest and in the word, so a single wrong result always shows. Without the rotation, errors
-// in the top bit would cancel in pairs.
+// Changing either argument alone always changes what this returns, so a single wrong result always shows.
+// Without the rotation, two errors in the top bit would cancel.
 DEVICE_FUNCTION uint32_t fold_word(uint32_t digest, uint32_t word)
 {
     return (digest << 13 | digest >> 19) * 0x2c1b3c6dU + word;
 }
 
-// This is rare, so it works out afresh what it needs, and leaves the registers to the test.
+// Plants a drill's fault, and records the results of a traced thread. Few threads get here, so it computes what
+// it needs each time, and does not keep registers from the test.
 DEVICE_FUNCTION void fold_watch(Fold *fold, const SmArgs *args, uint64_t *results, unsigned count,
                                 unsigned bytes)
 {
@@ -140,7 +142,8 @@ DEVICE_FUNCTION void fold_words(Fold *fold, const SmArgs *args, unsigned stage, 
     name##_fold(thread, args, &fold);            \
     fold_end(thread, args, visit, &fold)
 
-// Opens a kernel that has `thread`, `args` and `fold`. The emulated device runs it too.
+// Begins the definition of a kernel whose body can use `thread`, `args` and `fold`. The emulated device runs
+// such a kernel too.
 #define FOLDING_KERNEL(name)                 \
     FOLDING_FUNCTION(name);                  \
     KERNEL(name, SmArgs, FOLD_BOUNDS)        \

@@ -8,7 +8,8 @@
 // A test's variant.
 enum { LAYER_EXACT, LAYER_VOTED };
 
-// A thread's operands, and the magnitudes, which are the same in all threads.
+// Two random streams. `words` gives a thread's operands, and `bands` their magnitudes, which are the same in
+// all threads.
 typedef struct Source {
     Random words, bands;
 } Source;
@@ -26,8 +27,8 @@ DEVICE_FUNCTION Source source_of_thread(const SmArgs *args, Thread thread, uint3
     return source_of(args, args->variant == LAYER_EXACT ? stream_of(thread.index, streams) : thread.index);
 }
 
-// A band is four exponents, and is named by the lowest as it is stored. This one is from `lowest` to below
-// `end`.
+// A band is a range of magnitudes that spans four exponents. Returns the first stored (biased) exponent of a
+// random band that lies between `lowest` and `end` - 1.
 DEVICE_FUNCTION uint32_t draw_band(Source *source, uint32_t lowest, uint32_t end)
 {
     return lowest + random_word(&source->bands) % ((end - lowest) / 4) * 4;
@@ -63,7 +64,7 @@ typedef struct Layer {
     uint64_t bytes_per_sm; // of device memory, for SmArgs.buffer
 } Layer;
 
-// The whole of a check's `run`.
+// Does all that a check's `run` has to.
 int layer_sweep(Run *run, Layer layer);
 // Names the narrow formats whose conversions this chip lacks.
 void layer_leave_out_conversions(Run *run, bool fp8);

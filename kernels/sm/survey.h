@@ -1,5 +1,6 @@
-// One test with one seed, launched until every SM has reported. CUDA cannot aim a block at an SM, so each block
-// says where it ran, and one that pre-emption moved does not count.
+// A survey runs one test with one seed on every SM. CUDA cannot choose the SM on which a block runs, so each
+// block reports where it ran, and the test is launched again until every SM has reported. A block that
+// pre-emption moved to another SM does not count.
 #pragma once
 
 #include "kernels/framework/run.h"
@@ -15,7 +16,8 @@ typedef struct SmTest {
     uint32_t threads, shared_bytes, steps;
     uint32_t variant; // the kernel's own
     void *buffer;     // likewise
-    // For one block and one step: the values that a fault can strike, the comparisons, and the work.
+    // These three count what one block does in one step: the values in which a drill can plant its fault, the
+    // values that are compared, and the operations.
     uint32_t places, compared, operations;
     unsigned value_bytes;
     bool floating;
@@ -34,7 +36,8 @@ typedef struct Survey {
     SmArgs args;
     unsigned mark;
     BlockRecord *fetched;
-    // One from each SM that has reported. The surveys share it, so it holds until the next survey_collect.
+    // One record from each SM that has reported. All surveys share this buffer, so it is valid only until the
+    // next survey_collect.
     BlockRecord *reports;
     uint32_t report_count;
     bool lacks_code;                    // the kernel was built for an older chip, and did nothing

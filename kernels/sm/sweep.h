@@ -1,4 +1,5 @@
-// Runs tests on every SM, and reports: coverage, the SM and the unit that were wrong, and what a replay showed.
+// Runs a check's tests on every SM, as one survey each (survey.h). It reports what was covered, which SM and
+// unit were wrong, and whether the error came back when the test was repeated.
 #pragma once
 
 #include "kernels/sm/survey.h"
@@ -9,7 +10,7 @@ typedef enum Agreement {
     AGREEMENT_AGAINST_CPU, // all SMs gave the same answer, and the CPU another
 } Agreement;
 
-// How a test's records are read.
+// A judge decides from a survey's records which SMs were wrong.
 struct SmJudge {
     const char *verb, *noun; // "SM 57 gave 4 wrong FP32 results"
     // Optional. Works out what to expect while the GPU is busy.
@@ -17,18 +18,19 @@ struct SmJudge {
     // Optional. Decides what is right, once at least two reports are in.
     Agreement (*settle)(Survey *survey);
     uint64_t (*count_wrong)(const Survey *survey, const BlockRecord *record);
-    // The members that place a drill's fault, and a wrong record's first error, inside the SM.
+    // These two return fields for the result's JSON. They say where within the SM a drill's fault was planted,
+    // and where a record's first error was.
     json_t *(*planted)(const Survey *survey);
     json_t *(*evidence)(const Survey *survey, const BlockRecord *record);
     // Optional. Launches the survey again to learn more, and adds that to a piece of evidence.
     int (*refine)(Survey *survey, json_t *evidence);
 };
 
-// Launches that are queued at once. The GPU works on them while the CPU works out the first one's answers. A
-// tenant that arrives waits for them, so they are few.
+// How many launches are queued at once. The GPU runs them while the CPU computes the right answers for the
+// first. There are few, because a tenant that arrives has to wait for them.
 enum { SURVEYOR_MARKS = 6 };
 
-// What lasts from one round to the next. It needs no closing.
+// The state that a check keeps from one round to the next. It does not need to be closed.
 typedef struct Surveyor {
     Run *run;
     Survey surveys[SURVEYOR_MARKS];
@@ -41,8 +43,8 @@ typedef struct SmRound {
     const SmTest *tests;
     size_t count;
     unsigned passes; // through all of the tests, each with other operands; 0 is 1
-    // These tests' threads work together, which on an architecture that they have never met could go wrong by
-    // our own fault. There a mismatch fails only if it comes back on the same SM.
+    // Set this for tests whose threads work together. On an architecture that they have never run on, a
+    // mismatch could be our own bug, so there it fails the check only if it comes back on the same SM.
     bool cautious;
 } SmRound;
 
@@ -56,9 +58,9 @@ double sm_fp64_share(const Run *run);
 
 // Takes the run's marks from `first_mark` on.
 int surveyor_open(Surveyor *surveyor, Run *run, unsigned first_mark);
-// Returns when all is judged, or after the pass in which something was wrong. `plant` puts the run's data fault
-// in the first pass.
+// Returns when every test has been judged, or after the first pass that found an error. With `plant`, a drill's
+// fault goes into the first pass.
 int surveyor_run(Surveyor *surveyor, SmRound round, uint64_t seed, bool plant);
 
-// The whole of a check's `run`: rounds until its `duration_s` is up.
+// Does all that a check's `run` has to: it runs rounds until the check's `duration_s` is up.
 int sm_sweep(Run *run, SmRound round);
