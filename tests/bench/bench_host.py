@@ -187,7 +187,7 @@ def large_node(count=64):
                 show_client(daemon, words, f"gpuvet {words.split()[0]}, {count} devices and ports")
 
 
-def large_results(failures=500, nodes=4000):
+def large_results(failures=300, nodes=4000):
     """Each is a gate on 8 devices."""
     with daemon_with(emulate=8) as daemon:
         gate = json.dumps(timed_job(daemon, suite="gate")[1] | {"node": "NODE"}, separators=(",", ":"))
