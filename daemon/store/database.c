@@ -41,7 +41,7 @@ static int failure(const Database *database, Error *error)
     const int code = sqlite3_errcode(database->handle);
     const char *message = sqlite3_errmsg(database->handle);
     if (code == SQLITE_READONLY)
-        return error_set(error, -EIO, "the database is read-only; mend that and restart gpuvetd");
+        return error_set(error, -EIO, "the database is read-only; fix that and restart gpuvetd");
     return error_set(error, code == SQLITE_CORRUPT || code == SQLITE_NOTADB ? -EBADMSG : -EIO, "%s", message);
 }
 

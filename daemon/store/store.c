@@ -277,7 +277,7 @@ static int open_database(Store *store, Error *error)
     if (status < 0 && status != -EPROTO) {
         // We could not read the latched findings, so we must not write later either. That would erase them.
         close_database(store);
-        error_format(&store->unopened, "%s cannot be opened (%s); mend that and restart gpuvetd", store->path,
+        error_format(&store->unopened, "%s cannot be opened (%s); fix that and restart gpuvetd", store->path,
                      error->text);
         set_trouble(store, store->unopened.text);
     }
