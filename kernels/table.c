@@ -20,6 +20,7 @@
     X(gemm)            \
     X(pcie)            \
     X(p2p)             \
+    X(collective)      \
     X(burn)            \
     X(kernel)
 // clang-format on

@@ -69,5 +69,8 @@ if(GPUVET_CUDA)
         set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libcublas-13-0 | libcublas.so.13 | libcublas.so.12")
     endif()
     string(APPEND CPACK_RPM_SPEC_MORE_DEFINE "\nRecommends: libcublasLt.so.${CPACK_CUDA_MAJOR}()(64bit)")
+    # For collective.
+    string(APPEND CPACK_DEBIAN_PACKAGE_RECOMMENDS ", libnccl2")
+    string(APPEND CPACK_RPM_SPEC_MORE_DEFINE "\nRecommends: libnccl.so.2()(64bit)")
 endif()
 include(CPack)

@@ -22,4 +22,5 @@ add_library(stepped-clock MODULE clock/stepped.c)
 set_target_properties(stepped-clock PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_compile_options(stepped-clock PRIVATE -fno-sanitize=all)
 
+add_subdirectory(nccl)
 add_subdirectory(fuzz)

@@ -77,6 +77,32 @@ static int check_preflight(const Job *job, Error *error)
     return 0;
 }
 
+static bool spans_nodes(const JobRequest *asked)
+{
+    for (size_t i = 0; i < asked->count; i++)
+        if (check_spans_nodes(asked->plan[i].params))
+            return true;
+    return false;
+}
+
+// NCCL's start has no authentication, so a site has to ask for it.
+static int check_across_nodes(Request *request)
+{
+    if (!spans_nodes(&request->job->request))
+        return 0;
+    if (request->access != ACCESS_ADMIN)
+        return route_check(
+            request, MHD_HTTP_FORBIDDEN,
+            error_set(&request->error, -EPERM, "only an administrator can start a collective across nodes"));
+    if (!*request->daemon->settings->collective_interface)
+        return route_check(
+            request, MHD_HTTP_UNPROCESSABLE_CONTENT,
+            error_set(&request->error, -EINVAL,
+                      "collectives across nodes are off on this node; to allow them, set collective_interface "
+                      "in gpuvet.conf to an interface on a network that you trust"));
+    return 0;
+}
+
 // The two tokens' keys are kept apart, so that a tenant cannot fetch or block another caller's job.
 static int read_key(Request *request, Job *job, Error *error)
 {
@@ -115,6 +141,7 @@ static bool replay(Request *request)
 
 static int place(Request *request)
 {
+    TRY(check_across_nodes(request));
     TRY(route_check(request, MHD_HTTP_UNPROCESSABLE_CONTENT,
                     jobs_place(&request->daemon->jobs, request->job, &request->error)));
     if (request->access == ACCESS_PREFLIGHT)

@@ -168,6 +168,16 @@ static int read_clear_on_pass(const json_t *value, JobRequest *request, Error *e
     return 0;
 }
 
+// Other nodes may take a collective's timeout_s to join, and as long again to be given up on.
+static double seconds_for_other_nodes(const JobRequest *request)
+{
+    double total = 0;
+    for (size_t i = 0; i < request->count; i++)
+        if (check_spans_nodes(request->plan[i].params))
+            total += 2 * json_get_number(request->plan[i].params, "timeout_s");
+    return total;
+}
+
 static int read_urgency(const Body *body, JobRequest *request, Error *error)
 {
     int priority = request->timed ? PRIORITY_LOW : PRIORITY_NORMAL;
@@ -176,6 +186,7 @@ static int read_urgency(const Body *body, JobRequest *request, Error *error)
     request->priority = MAX((Priority)priority, request->clear_on_pass ? PRIORITY_NORMAL : PRIORITY_LOW);
     request->timeout_given = !field_absent(body->timeout_s);
     double timeout = (request->intrusive ? INTRUSIVE_TIMEOUT_S : QUICK_TIMEOUT_S) +
+                     seconds_for_other_nodes(request) +
                      TIMEOUT_FACTOR * (total_duration(request) + micros_to_seconds(request->repeat));
     TRY(field_number("timeout_s", body->timeout_s, 0.001, LONGEST_TIMEOUT_S, &timeout, error));
     request->timeout = micros_from_seconds(timeout);

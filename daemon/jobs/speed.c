@@ -33,7 +33,7 @@ static void append_subject(Buffer *text, const char *rate)
     static const char *const subjects[][2] = {
         {"bandwidth_bytes_per_s", "memory"},           {"to_device_bytes_per_s", "copies to the GPU"},
         {"to_host_bytes_per_s", "copies to the host"}, {"arithmetic_ops_per_s", "plain arithmetic"},
-        {"tensor_ops_per_s", "the tensor load"},
+        {"tensor_ops_per_s", "the tensor load"},       {"pair_bytes_per_s", "transfers with other nodes"},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(subjects); i++)
         if (streq(rate, subjects[i][0]))

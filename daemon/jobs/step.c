@@ -129,7 +129,7 @@ static void take_skip(Task *task, size_t index, Result *result)
     const bool has_failed = result_is(step->partial, CHECK_FAIL);
     // Another GPU dropped out. That one gets a second try, for which it needs its team.
     if (result->reason == SKIP_EARLIER_FAILURE && step->team_size && step->attempt == ATTEMPT_FIRST &&
-        !has_failed) {
+        !has_failed && !task->job->request.plan[index].is_foreign) {
         step->attempt = ATTEMPT_AFTER_LOSS;
         result_replace(&step->partial, NULL);
         result_replace(&result, NULL);

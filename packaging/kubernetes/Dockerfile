@@ -9,8 +9,9 @@ WORKDIR /source
 COPY . .
 RUN bash -ec 'source packaging/prepare.sh; install_build_packages; configure build' \
     && cmake --build build --target bundle
-# gemm and burn load cuBLASLt at run time.
-RUN find /usr/local/ -regex '.*/libcublasLt\.so\.[0-9]+' -exec cp -L {} build/bundle/lib/ \;
+# gemm and burn load cuBLASLt at run time, and collective loads NCCL.
+RUN find /usr/local/ -regex '.*/libcublasLt\.so\.[0-9]+' -exec cp -L {} build/bundle/lib/ \; \
+    && find /usr/lib/ -name libnccl.so.2 -exec cp -L {} build/bundle/lib/ \;
 
 FROM ${BASE_IMAGE}
 COPY --from=build /source/build/bundle /opt/gpuvet

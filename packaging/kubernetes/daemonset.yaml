@@ -94,6 +94,7 @@ spec:
             - {name: tls, mountPath: /etc/gpuvet-tls, readOnly: true}
             - {name: sys, mountPath: /host/sys, readOnly: true}
             - {name: run, mountPath: /run/gpuvet}
+            - {name: shm, mountPath: /dev/shm}
             - {name: state, mountPath: /var/lib/gpuvet}
             - {name: preflight, mountPath: /var/lib/gpuvet/preflight-token, subPath: token, readOnly: true}
       volumes:
@@ -108,6 +109,9 @@ spec:
           hostPath: {path: /sys, type: Directory}
         - name: run
           emptyDir: {}
+        # NCCL can need more shared memory than a container's 64 MiB.
+        - name: shm
+          emptyDir: {medium: Memory}
         # Latched findings must outlive the pod.
         - name: state
           hostPath: {path: /var/lib/gpuvet, type: DirectoryOrCreate}

@@ -64,7 +64,8 @@ def test_the_deb(tmp_path, start_daemon):
     assert (tmp_path / "root/DEBIAN/conffiles").read_text() == "/etc/gpuvet/gpuvet.conf\n"
     depends = output_of("dpkg-deb", "--field", deb, "Depends")
     assert "libmicrohttpd" in depends and not re.search("cuda|nvidia", depends)
-    assert ("libcublas" in output_of("dpkg-deb", "--field", deb, "Recommends")) == HAS_CUDA
+    for library in ("libcublas", "libnccl2"):
+        assert (library in output_of("dpkg-deb", "--field", deb, "Recommends")) == HAS_CUDA
     assert {line.split()[1] for line in output_of("dpkg-deb", "--contents", deb).splitlines()} == {"root/root"}
 
 
@@ -83,7 +84,8 @@ def test_the_rpm(tmp_path):
     assert flags["/etc/gpuvet/gpuvet.conf"] == "cn", "a settings file that an upgrade does not replace"
     assert not [path for path in flags if "gpuvet" not in path], "folders of other packages"
     assert "libmicrohttpd" in output_of(*query, "--requires")
-    assert ("libcublasLt" in output_of(*query, "--recommends")) == HAS_CUDA
+    for library in ("libcublasLt", "libnccl"):
+        assert (library in output_of(*query, "--recommends")) == HAS_CUDA
 
 
 def test_the_tarball_brings_its_libraries(tmp_path, start_daemon):

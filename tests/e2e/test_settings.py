@@ -35,6 +35,7 @@ def test_the_manual_has_every_setting_and_its_examples_are_valid(check):
 def test_a_mistake_ends_with_2_and_names_its_place(check):
     for text, flags, words in [
         ("\n# a comment\nlissen = none\n", [], 'site.conf:3: unknown setting "lissen"'),
+        ("collective_interface = eth0,eth1", [], "the name of one network interface"),
         ("", ["--emulate", "many"], 'emulate is "many"'),
         ("", ["--listen", "19400"], "HOST:PORT"),
         ("", ["--config", "absent.conf"], "cannot read absent.conf"),
