@@ -176,12 +176,12 @@ static double judge_pairs(const Collective *collective)
 {
     const Group *group = &collective->group;
     const double *seconds = collective->seconds[OPERATION_PAIRS];
-    double negated[MOST_RANKS];
+    double timed[MOST_RANKS];
     size_t count = 0;
     for (size_t rank = 0; rank < group->size; rank++)
         if (seconds[rank] > 0)
-            negated[count++] = -seconds[rank];
-    const double longest = SLOW_FACTOR * -median_of(negated, count) +
+            timed[count++] = seconds[rank];
+    const double longest = SLOW_FACTOR * median_of(timed, count) +
                            (collective->run->device->info.emulated ? EMULATED_SLACK_S : SLACK_S);
     bool slow[MOST_RANKS];
     for (size_t rank = 0; rank < group->size; rank++)

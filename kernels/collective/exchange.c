@@ -5,7 +5,7 @@
 #include "kernels/collective/nccl.h"
 
 #define LEAST_DELAY_S 0.1
-enum { TIMINGS = 3, MOST_PARTNERS = 16, WORDS_ALIGNED = 4, THREADS = 256, BLOCKS_PER_SM = 4 };
+enum { TIMINGS = 4, MOST_PARTNERS = 16, WORDS_ALIGNED = 4, THREADS = 256, BLOCKS_PER_SM = 4 };
 _Static_assert((int)TALLY_RANKS >= (int)MOST_RANKS, "the tally has a flag for each rank");
 
 const char *const operation_names[] = {"all_to_all",       "pairs", "all_gather", "all_reduce",
@@ -120,6 +120,14 @@ static void take_tally(Exchange *exchange, const Traffic *traffic, json_t *found
     }
 }
 
+// NCCL buffers what it sends, so a rank that is ahead finds one turn very short and the next one long.
+static double mean_of_two(Run *run, unsigned turn)
+{
+    return (run_seconds_between(run, 2 * turn, 2 * turn + 1) +
+            run_seconds_between(run, 2 * turn + 2, 2 * turn + 3)) /
+           2;
+}
+
 // The first turn is not timed: NCCL connects in it, and it brings the ranks into step. Every turn has new data.
 static int take_turns(Exchange *exchange, size_t partner, json_t *found, double *seconds, Error *error)
 {
@@ -134,10 +142,7 @@ static int take_turns(Exchange *exchange, size_t partner, json_t *found, double 
     device_copy(run->device, exchange->seen, exchange->tally, sizeof(ExchangeTally));
     TRY(wait_for_device(exchange, error));
     take_tally(exchange, &traffic, found);
-    double timings[TIMINGS];
-    for (unsigned turn = 1; turn <= TIMINGS; turn++)
-        timings[turn - 1] = run_seconds_between(run, 2 * turn, 2 * turn + 1);
-    *seconds = median_of(timings, TIMINGS);
+    *seconds = MIN(mean_of_two(run, 1), mean_of_two(run, 3));
     return 0;
 }
 

@@ -39,7 +39,7 @@ int exchange_open(Exchange *exchange, Group *group, uint64_t bytes);
 // A Work, with the Exchange as its argument. It finds:
 //   wrong    how many values were
 //   from     the ranks whose data they were; empty for a sum
-//   seconds  the median time of one operation; 0 for a rank that had no partner
+//   seconds  the time of one operation; 0 for a rank that had no partner
 int exchange_work(void *argument, json_t *found, Error *error);
 
 // The bytes that nccl-tests divides by the time to get the bus bandwidth.

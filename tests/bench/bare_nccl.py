@@ -6,7 +6,7 @@ import os
 import sys
 import time
 
-RANKS, BYTES, TIMINGS = 4, 16 << 20, 3
+RANKS, BYTES, TIMINGS = 4, 16 << 20, 4
 OPERATIONS = ["all_to_all", "all_gather", "all_reduce"]
 UINT32, FLOAT32, SUM = 3, 7, 0
 

@@ -18,11 +18,11 @@ from harness import Daemon
 from measuring import show, target
 from nccl_standin import one_card_environment, run_across
 
-ROUNDS = 2
+ROUNDS = 3
 
 
 def run_bare(environments):
-    """The seconds from starting the processes to their last result, and each rank's bus bandwidths."""
+    """The seconds from starting the processes until they have ended, and each rank's bus bandwidths."""
     start = time.perf_counter()
     with contextlib.ExitStack() as stack:
         ranks = []
@@ -39,14 +39,13 @@ def run_bare(environments):
         for process in ranks:
             print(unique, end="", file=process.stdin, flush=True)
         rates = [json.loads(process.stdout.readline()) for process in ranks]
-        seconds = time.perf_counter() - start
         for process in ranks:
             process.stdin.close()
-    return seconds, rates
+    return time.perf_counter() - start, rates
 
 
 def run_gpuvet(daemons):
-    """The same, from the first request to the last reply."""
+    """The same, from the first request to the last reply, which comes once the runners have ended."""
     start = time.perf_counter()
     results = run_across(daemons, {"bytes": BYTES, "operations": OPERATIONS}, share=True, devices=[0])
     seconds = time.perf_counter() - start

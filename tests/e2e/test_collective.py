@@ -54,8 +54,8 @@ def test_eight_gpus_pass_on_loopback_and_leave_no_process(node):
     runners = sorted(daemon.children("runner"))
     for result in run(daemon, {"bytes": 8192}):
         assert result["status"] == "pass", result
-        # Four turns of four whole outputs, and of one block with each of seven partners.
-        assert result["compared"] == 4 * (4 * 2048 + 7 * 256)
+        # Five turns of four whole outputs, and of one block with each of seven partners.
+        assert result["compared"] == 5 * (4 * 2048 + 7 * 256)
         assert set(result["rates"]) == BUS_RATES
         assert {rate["method"] for rate in result["rates"].values()} == {"nccl-1-8-ranks"}
         assert [result["metrics"][name] for name in ("ranks", "missing", "wrong_from", "slow")] == [

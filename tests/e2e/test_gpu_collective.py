@@ -33,7 +33,7 @@ def cluster():
 def test_four_nodes_pass(cluster):
     for result in run_across(cluster, SMALL, **ON_ONE_CARD):
         assert result["status"] == "pass", result
-        assert result["compared"] == 4 * (4 * 2**18 + 3 * 2**16)
+        assert result["compared"] == 5 * (4 * 2**18 + 3 * 2**16)
 
 
 def test_a_planted_bit_is_put_on_its_node(cluster):
