@@ -109,11 +109,16 @@ static double total_duration(const JobRequest *request)
 // The job's duration_s is shared out among its timed checks, in proportion. A job with none repeats instead.
 static int read_duration(const json_t *value, JobRequest *request, Error *error)
 {
+    // Nodes that each repeated by their own clock would not stop together, so such a check takes the time
+    // itself.
+    for (size_t i = 0; i < request->count && !field_absent(value); i++)
+        if (check_spans_nodes(request->plan[i].params) && request->plan[i].duration_s == 0)
+            request->plan[i].duration_s = 1;
     const double planned = total_duration(request);
     double wanted = planned;
     TRY(field_number("duration_s", value, 0.01, LONGEST_DURATION_S, &wanted, error));
     request->repeat = planned == 0 ? micros_from_seconds(wanted) : 0;
-    for (size_t i = 0; i < request->count && wanted != planned && planned > 0; i++) {
+    for (size_t i = 0; i < request->count && !field_absent(value) && planned > 0; i++) {
         PlannedCheck *check = &request->plan[i];
         check->duration_s = check->duration_s * wanted / planned;
         if (check->duration_s > 0)

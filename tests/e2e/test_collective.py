@@ -144,8 +144,9 @@ def test_nccl_that_fails_or_never_returns_ends_the_check_and_blames_no_gpu(node,
 
 def test_four_nodes_pass_with_node_0s_seed_and_then_stop_listening(cluster):
     port = free_port()
-    results = run_across(cluster, {"root": f" localhost:{port}", "duration_s": 0.2}, {2: {"seed": 7}})
+    results = run_across(cluster, {"root": f" localhost:{port}"}, {2: {"seed": 7}}, duration_s=0.3)
     assert outcomes(results) == ["pass"] * 6, results
+    assert results[0]["duration_ms"] >= 300
     for result in results:
         assert result["metrics"]["ranks"] == 6
         assert all(result["metrics"][name] > 0 for name in BUS_RATES)
