@@ -9,6 +9,7 @@ foreach(source ${unit_tests})
     target_link_libraries(${name} PRIVATE core PkgConfig::cmocka)
     add_test(NAME ${name} COMMAND ${name})
 endforeach()
+target_sources(test_pairing PRIVATE ${PROJECT_SOURCE_DIR}/api/client/pairing.c)
 
 # What the end-to-end tests load into the programs.
 add_custom_target(stand-ins DEPENDS stepped-clock)

@@ -19,4 +19,4 @@ typedef int Handler(Client *client, Error *error);
 
 Handler command_status, command_run, command_checks, command_selftest, command_jobs, command_show,
     command_cancel, command_release, command_resume, command_clear, command_hold, command_silence,
-    command_events, command_report, command_compare;
+    command_events, command_report, command_compare, command_pairs;

@@ -21,14 +21,15 @@ static const Command commands[] = {
      "  gpuvet status --url http://gpu-017:19400 --for nagios\n"},
     {"run", "[SUITE | CHECK [NAME=VALUE]...]...", "Test the GPUs (the default suite is probe); Ctrl-C cancels",
      command_run, SIZE_MAX,
-     "devices for share seed priority label duration inject kernel replay clear-on-pass verbose ",
+     "devices for share seed priority label duration inject kernel replay clear-on-pass across-nodes verbose ",
      "  gpuvet run gate --devices 0,1\n"
      "  gpuvet run burn --duration 2h\n"
      "  gpuvet run gate --duration 10m\n"
      "  gpuvet run deep --clear-on-pass --devices 3\n"
      "  gpuvet run vector_add elements=1000003 memory patterns=march,solid\n"
      "  gpuvet run sm_math --inject bit_flip,sm=5\n"
-     "  gpuvet run --kernel spec.json\n"},
+     "  gpuvet run --kernel spec.json\n"
+     "  srun --nodes 4 --ntasks-per-node 1 gpuvet run collective --across-nodes\n"},
     {"jobs", "", "List jobs, newest first", command_jobs, 0,
      "devices state verdict label suite since until limit ",
      "  gpuvet jobs --verdict fail\n"
@@ -61,6 +62,10 @@ static const Command commands[] = {
      "  srun --label --ntasks-per-node 1 gpuvet run gate --json | gpuvet compare\n"
      "  clush -w 'gpu[001-500]' gpuvet status --json 2>&1 | gpuvet compare\n"
      "  gpuvet compare --nodes 'gpu[001-064]' --gpus 8 results/*.json\n"},
+    {"pairs", "[NAME=VALUE]...", "Test a Slurm allocation's nodes in pairs, and name the bad ones",
+     command_pairs, SIZE_MAX, "share tolerance pair ",
+     "  salloc --exclusive --no-kill --nodelist 'gpu[01-16]' gpuvet pairs\n"
+     "  salloc --exclusive --no-kill --partition gpu --nodes 64 gpuvet pairs --json\n"},
 };
 
 static void print_help(const Command *command)

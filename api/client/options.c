@@ -30,19 +30,20 @@ static const Option table[] = {
     {"devices", "LIST",
      "GPUs by index, UUID, PCI address or /dev/nvidiaN, with commas; a range such as 0-3; or all",
      .repeated = true},
-    {"for", "CONSUMER", "Print one line, and exit as slurm, k8s, nagios or npd expects"},
+    {"for", "PROGRAM", "Print one line, and exit as slurm, k8s, nagios or npd expects"},
     {"failed-at", "SECONDS",
      "When the node was drained, in Unix time. Report inconclusive if the daemon has no record of a failure "
      "from before then."},
     {"share", NULL, "Run beside a tenant, on at most half of the free memory"},
     {"seed", "NUMBER", "Use the same test data as an earlier job with this seed"},
     {"priority", "LEVEL", "low, normal or high"},
-    {"label", "NAME=VALUE", "A label of the job", .repeated = true},
-    {"duration", "TIME", "How long it lasts, such as 90 (seconds), 10m or 2h"},
+    {"label", "NAME=VALUE", "Label the job, or list only the jobs that have this label", .repeated = true},
+    {"duration", "TIME", "How long to test, release or silence, such as 90 (seconds), 10m or 2h"},
     {"inject", "FAULT", "Plant a fault, as a drill: [CHECK:]KIND[,bit=N][,sm=N][,at=N][,speed=SHARE]"},
     {"kernel", "FILE", "Run your own kernel, from its spec.json"},
     {"replay", "JOB", "Run that job's checks again, with its parameters and seed"},
     {"clear-on-pass", NULL, "With deep or gate: also replay what failed, and clear the findings if all passes"},
+    {"across-nodes", NULL, "With collective, under srun: run one collective on all of srun's nodes"},
     {"verbose", NULL, "List every check of every GPU; for status, the trend of each GPU's rates"},
     {"wait", NULL, "Follow the job to its end"},
     {"state", "STATE", "queued, running, done, cancelled or interrupted"},
@@ -59,9 +60,11 @@ static const Option table[] = {
     {"output", "FILE",
      "Where to write; - is standard output. NAME.json gets NAME.html beside it "
      "(gpuvet-report-NODE-TIME.json)."},
-    {"tolerance", "PERCENT", "Warn of a rate that is more than this far below the median (15)"},
+    {"tolerance", "PERCENT",
+     "Warn of a rate that is more than this far below the median (15, or 30 for pairs)"},
     {"nodes", "LIST", "The nodes to expect, such as gpu[001-064], or their number"},
     {"gpus", "NUMBER", "How many GPUs to expect on each node"},
+    {"pair", "NODE,NODE", "Not for you to give: it tells each node its partner in a round", .repeated = true},
 };
 
 static void take(Options *options, const Option *option)

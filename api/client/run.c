@@ -4,6 +4,7 @@
 #include "api/client/health.h"
 #include "api/client/history.h"
 #include "api/client/job.h"
+#include "api/client/join.h"
 #include "daemon/settings/kernel_file.h"
 
 static int add_kernel(const char *path, json_t *checks, Error *error)
@@ -92,6 +93,8 @@ static int read_body(Client *client, json_t *body, Error *error)
     TRY(job_read_checks(client->arguments, &checks, error));
     TRY(read_replay(client, checks, body, error));
     TRY(add_kernel(option_text(options, "kernel"), checks, error));
+    if (option_flag(options, "across-nodes"))
+        TRY(join_step(checks, error));
     TRY(read_inject(option_text(options, "inject"), checks, body, error));
     TRY(read_labels(options, body, error));
     TRY(option_seconds(options, "duration", &duration_s, error));

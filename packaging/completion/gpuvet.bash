@@ -37,7 +37,7 @@ _gpuvet() {
             [[ $previous =~ ^--(socket|url|token-file|cacert)$ ]] && where+=("$previous" "$word")
             previous=''
         elif [[ $word == -* ]]; then
-            [[ $word =~ ^(-h|--(json|help|version|share|verbose|wait|crash|hang|clear-on-pass))$ ]] || previous=$word
+            [[ $word =~ ^(-h|--(json|help|version|share|verbose|wait|crash|hang|clear-on-pass|across-nodes))$ ]] || previous=$word
         else
             command=${command:-$word}
         fi

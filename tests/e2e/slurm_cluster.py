@@ -20,10 +20,11 @@ TaskPlugin=task/none
 MpiDefault=none
 SelectType=select/cons_tres
 SlurmdParameters=config_overrides
-GresTypes=gpu,shard
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=2 Gres=gpu:2,shard:4
-PartitionName=all Nodes=ALL Default=YES
+{nodes}
+PartitionName=gpu Nodes=ALL Default=YES
 """
+ONE_NODE = """GresTypes=gpu,shard
+NodeName=localhost NodeAddr=127.0.0.1 CPUs=2 Gres=gpu:2,shard:4"""
 
 # What is written under /etc and /usr goes to a tmpfs, and ends with the namespaces.
 START = """
@@ -38,7 +39,6 @@ done
 mkdir -p /run/{munge,slurmctld,slurmd,gpuvet} /etc/{slurm,gpuvet} /usr/share/gpuvet
 cp -r "$2/slurm" /usr/share/gpuvet/
 ln -sf "$3" /usr/bin/gpuvet
-ln -s "$4" /run/gpuvet/api.sock
 cp "$1/slurm.conf" /etc/slurm/
 mount -t tmpfs -o dev tmpfs /run/slurmd
 # With plain files, jobs run but the prolog gets no GPU variables. These are other names for /dev/null.
@@ -50,19 +50,25 @@ mungekey --create --keyfile /run/munge/key
 munged --force --foreground --key-file /run/munge/key --seed-file /run/munge/seed &
 until [[ -S /run/munge/munge.socket.2 ]]; do sleep 0.05; done
 slurmctld -D &
-while :; do slurmd -D || :; done &
+eval "$4"
 touch "$1/started"
 wait
 """
 
 
 class Cluster:
+    """One node with two GPUs."""
+
     def __init__(self, folder, daemon):
-        self.folder = folder
+        slurmd = f"ln -s {daemon.socket} /run/gpuvet/api.sock; while :; do slurmd -D || :; done &"
+        self._start(folder, ONE_NODE, slurmd)
+
+    def _start(self, folder, nodes, slurmds):
+        self.folder, self.settings = folder, SETTINGS.format(folder=folder, nodes=nodes)
         self.env = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
-        (folder / "slurm.conf").write_text(SETTINGS.format(folder=folder))
+        (folder / "slurm.conf").write_text(self.settings)
         namespaces = ["unshare", "--mount", "--net", "--uts", "--pid", "--mount-proc", "--kill-child"]
-        arguments = [folder, PACKAGING, CLIENT, daemon.socket]
+        arguments = [folder, PACKAGING, CLIENT, slurmds]
         with (folder / "start.log").open("w") as log:
             command = [*namespaces, "bash", "-ec", START, "-", *arguments]
             self.process = subprocess.Popen(command, env=self.env, stdout=log, stderr=log)
@@ -83,7 +89,7 @@ class Cluster:
 
     def restart_with(self, more_settings, gres_conf):
         """slurmd starts again with these files."""
-        settings = SETTINGS.format(folder=self.folder) + more_settings
+        settings = self.settings + more_settings
         self.shell(f"echo '{settings}' >/etc/slurm/slurm.conf; echo '{gres_conf}' >/etc/slurm/gres.conf")
         before = self._slurmd_pid()
         self.shell(f"scontrol reconfigure; kill {before}")
@@ -107,3 +113,19 @@ class Cluster:
     def stop(self):
         self.process.kill()
         self.process.wait()
+
+
+class Partition(Cluster):
+    """A node for each of `daemons`, by name. On each, the client's default socket is that node's daemon."""
+
+    def __init__(self, folder, daemons):
+        nodes, slurmds = ["SlurmdSpoolDir=/run/slurmd/%n", "SlurmdPidFile=/run/slurmd/%n.pid"], []
+        for port, (name, daemon) in enumerate(daemons.items(), 7000):
+            nodes.append(f"NodeName={name} NodeHostname=localhost NodeAddr=127.0.0.1 Port={port} CPUs=2")
+            own = f"mount -t tmpfs tmpfs /run/gpuvet; ln -s {daemon.socket} /run/gpuvet/api.sock"
+            slurmds.append(f"unshare --mount sh -ec '{own}; exec slurmd -D -N {name}' &")
+        self._start(folder, "\n".join(nodes), "\n".join(slurmds))
+
+    def node(self):
+        """The state of all, if they agree."""
+        return self.shell("sinfo -h -o %T", check=False).stdout.strip(), ""

@@ -27,7 +27,7 @@ from mock_daemon import MockDaemon
 from tools import require
 
 COMMANDS = ["status", "run", "jobs", "show", "cancel", "checks", "selftest"]
-COMMANDS += ["release", "resume", "clear", "hold", "silence", "events", "report", "compare"]
+COMMANDS += ["release", "resume", "clear", "hold", "silence", "events", "report", "compare", "pairs"]
 LONG_JOB = ["sm_math", "duration_s=300"]
 
 
