@@ -42,14 +42,14 @@ typedef struct Card {
 static const Card whole_hoppers[] = {
     {"NVIDIA H100 80GB HBM3", true}, {"NVIDIA H200", true}, {"NVIDIA H[12]00 *"}, {"NVIDIA GH200 *"}};
 // Their floors by Format, as shares of the ceiling: about 55% of what an H200 reaches in quick products.
-static const double whole_hopper_floors[FORMATS] = {0.55, 0.45, 0.36, 0.5, 0.5, 0.44, 0.34};
+static const double whole_hopper_floors[FORMATS] = {0.55, 0.45, 0.36, 0.5, 0.5, 0.44, 0.38};
 
 static const struct {
     uint32_t rows_per_sm, columns;
     double seconds;
     const char *method;
 } lengths[] = {[LENGTH_QUICK] = {32, 2048, 0.0005, "quickest product"},
-               [LENGTH_LONG] = {64, 8192, 0.0045, "mean of verified pairs"}};
+               [LENGTH_LONG] = {64, 8192, 0.0045, "mean of deep verified pairs"}};
 
 // An unknown architecture is taken for the last.
 static const Architecture *architecture_of(const DeviceInfo *info)
@@ -83,6 +83,10 @@ static Extent fitting_extent(const DeviceInfo *info, Format format, Length lengt
         return (Extent){48, 32, DEPTH_STEP};
     const double operations = most_operations(info, format, lengths[length].seconds);
     Extent extent = {info->sm_count * lengths[length].rows_per_sm, lengths[length].columns, MOST_DEPTH};
+    // A long product's rate includes filling and reading its result, which takes a tenth of the time unless the
+    // sums are deep. So a slow format gives up three quarters of its result before any of its depth.
+    if (length == LENGTH_LONG && extent_operations(extent) > 4 * operations)
+        extent = (Extent){extent.rows / 2, extent.columns / 2, MOST_DEPTH};
     while (extent.depth > DEPTH_STEP && extent_operations(extent) > operations)
         extent.depth /= 2;
     return extent;
@@ -151,7 +155,8 @@ void speed_report(Run *run, Format format, Length length, Timing timing)
     if (run_integer(run, "rows") || run_integer(run, "columns") || run_integer(run, "depth"))
         rate.ceiling = rate.clock_share = 0;
     AUTO_FREE char *method =
-        xasprintf("%s, cuBLASLt %zu", lengths[length].method, run->device->info.blas_version);
+        xasprintf("%s%s, cuBLASLt %zu", lengths[length].method, format == FORMAT_INT8 ? " with split sums" : "",
+                  run->device->info.blas_version);
     rate.method = method;
     rate_report(run, names[format], rate);
 }

@@ -170,6 +170,20 @@ static void test_no_shape_keeps_a_slow_chip_from_answering(void **state)
     }
 }
 
+// At about 3 TB/s, against the datasheet's rates.
+static void test_a_burn_spends_little_of_its_time_on_filling_and_reading_results(void **state)
+{
+    static const double ops_per_s[FORMATS] = {67e12, 67e12, 495e12, 989e12, 989e12, 1979e12, 1979e12};
+    const Run run = {.device = &(Device){.info = h100}};
+    for (Format format = 0; format < FORMATS; format++) {
+        const Extent extent = speed_pieces(&run, format, LENGTH_LONG).extent;
+        const double moving_s = 2.0 * extent.rows * extent.columns * format_result_bytes(format) / 3e12;
+        const double multiplying_s = extent_operations(extent) / ops_per_s[format];
+        assert_true(moving_s < (format < FORMAT_FP8 ? 0.05 : 0.1) * multiplying_s);
+        assert_in_range(1e6 * multiplying_s, 2000, 5000);
+    }
+}
+
 static void test_a_large_product_is_verified_whole_in_pieces(void **state)
 {
     AUTO_JSON result = TRIAL("gemm", "{'formats': 'bf16', 'rows': 256, 'columns': 256, 'depth': 1024}");
@@ -283,6 +297,7 @@ int main(void)
         cmocka_unit_test(test_real_operands_use_every_bit_of_the_fraction),
         cmocka_unit_test(test_floors_suit_the_card),
         cmocka_unit_test(test_no_shape_keeps_a_slow_chip_from_answering),
+        cmocka_unit_test(test_a_burn_spends_little_of_its_time_on_filling_and_reading_results),
         cmocka_unit_test(test_a_large_product_is_verified_whole_in_pieces),
         cmocka_unit_test(test_a_missing_library_is_never_a_pass),
         cmocka_unit_test(test_a_format_that_the_chip_lacks_is_unsupported),

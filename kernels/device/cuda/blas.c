@@ -164,7 +164,8 @@ static bool choose_kernel(Device *device, cublasLtHandle_t handle, Plan *plan, u
 }
 
 // A kernel that splits sums among blocks may round an element differently in another place of the product. So
-// it is taken only for the thin shapes that have no other.
+// it is taken only for the thin shapes that have no other, and for INT8, which is never rounded. There it can
+// be twice as fast.
 bool blas_plan(Device *device, const Product *product, Error *why_not)
 {
     Cuda *cuda = cuda_enter(device);
@@ -176,9 +177,10 @@ bool blas_plan(Device *device, const Product *product, Error *why_not)
     error_format(why_not, "cuBLASLt %zu.%zu has no %s code for this chip; install a newer libcublas package",
                  version / 10000, version / 100 % 100, format_names[product->format]);
     Plan *plan = &cuda->blas->plans[product->format];
+    const bool rounds = product->format != FORMAT_INT8;
     return (cuda->blas->handle || LT_IF_ABLE(device, cublasLtCreate, &cuda->blas->handle)) &&
            describe(device, plan, product->format, product->extent) &&
-           (choose_kernel(device, cuda->blas->handle, plan, CUBLASLT_REDUCTION_SCHEME_NONE) ||
+           ((rounds && choose_kernel(device, cuda->blas->handle, plan, CUBLASLT_REDUCTION_SCHEME_NONE)) ||
             choose_kernel(device, cuda->blas->handle, plan, CUBLASLT_REDUCTION_SCHEME_MASK));
 }
 
