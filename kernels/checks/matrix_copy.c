@@ -42,13 +42,16 @@ static int run_matrix_copy(Run *run)
     const uint64_t rows = run_integer(run, "rows"), columns = run_integer(run, "columns"),
                    count = rows * columns;
     const Tile input = tile_of_samples(run, 0);
+    float *first = tile_upload(run, input, count);
     const Output outputs[] = {output_poisoned(run, "strided", count, input),
-                              output_poisoned(run, "coalesced", count, input)};
-    const float *in = tile_upload(run, input, count);
+                              {"coalesced", first, count, input}};
+    float *second = outputs[0].words;
 
-    TRY(copy(run, &copy_columns, (CopyArgs){in, outputs[0].words, rows, columns},
+    // There and back, since allocating and freeing a third matrix would take longer than copying it.
+    TRY(copy(run, &copy_columns, (CopyArgs){first, second, rows, columns},
              roundup(columns, columns_abreast(columns)) * column_pieces(rows), 0));
-    TRY(copy(run, &copy_rows, (CopyArgs){in, outputs[1].words, rows, columns}, rows * row_pieces(columns), 2));
+    device_fill(run->device, first, POISON, count);
+    TRY(copy(run, &copy_rows, (CopyArgs){second, first, rows, columns}, rows * row_pieces(columns), 2));
     output_plant(run, outputs, ARRAY_LENGTH(outputs));
     for (size_t i = 0; i < ARRAY_LENGTH(outputs); i++)
         output_fetch(run, outputs[i]);
