@@ -16,6 +16,9 @@ MEMTEST_ACCESSES, MARCH_ACCESSES = 4, 10
 MEMTEST_MIB = 16384
 NVBANDWIDTH_TESTS = {"to_device": "host_to_device_memcpy_ce", "to_host": "device_to_host_memcpy_ce"}
 LINK_TURNS = 5
+# Both run at the link's own rate. Starting and timing a copy takes 3 microseconds more, which is 0.8% of pcie's
+# 24 MiB and nothing of nvbandwidth's 512 MiB.
+LEAST_SHARE_OF_NVBANDWIDTH = 0.99
 
 
 def joules_used():
@@ -98,7 +101,9 @@ def beside_nvbandwidth(program):
     for way in NVBANDWIDTH_TESTS:
         for name, rates in (("pcie", ours[way]), ("nvbandwidth", theirs[way])):
             show(f"  {name} {way}", f"{max(rates):.2f} GB/s", f"of {', '.join(f'{r:.2f}' for r in rates)}")
-        target(f"pcie {way} at nvbandwidth's rate", max(ours[way]) >= max(theirs[way]))
+        share = max(ours[way]) / max(theirs[way])
+        show("  pcie's share of that", f"{share:.1%}")
+        target(f"pcie {way} at 99% of nvbandwidth's rate", share >= LEAST_SHARE_OF_NVBANDWIDTH)
 
 
 def beside_cuda_memtest(program, ours):
@@ -119,7 +124,7 @@ def gate(options):
     for name, each in checks.items():
         show(f"  {name}", spread([check["duration_ms"] / 1e3 for check in each]))
     for name, each in checks.items():
-        if "sms_tested" in each[0]["metrics"]:
+        if "sms_tested" in each[0].get("metrics", {}):
             show(
                 f"SMs in {name}, at least",
                 f"{min(metric(each, 'sms_tested'))} of {max(metric(each, 'sms_total'))}",

@@ -7,7 +7,7 @@ from harness import checks_of
 from measuring import daemon_with, saxpy, show, target, timed_pass
 
 GIGABYTE = 1e9
-MARCH_ACCESSES, PCIE_COPIES, P2P_ACCESSES, PRODUCTS = 10, 8, 18, 4
+MARCH_ACCESSES, PCIE_COPIES, PRODUCTS = 10, 8, 4
 
 
 def typecast(elements):
@@ -74,8 +74,15 @@ def fastest_of(daemon, name, params):
     return seconds, checks_of(job)[name]
 
 
-def kernel_checks(daemon, link):
+def link_now(daemon):
+    """Bytes a second to the device. In a virtual machine that differs between processes, and over time."""
+    job = timed_pass(daemon, devices=[0], checks=["pcie"])[1]
+    return checks_of(job)["pcie"]["metrics"]["to_device_bytes_per_s"]
+
+
+def kernel_checks(daemon):
     for name, params, sent in KERNEL_CASES:
+        link = link_now(daemon)
         seconds, check = fastest_of(daemon, name, params)
         rates = ", ".join(
             f"{rate / 1e9:.0f}" for key, rate in check["metrics"].items() if key.endswith("per_s")
@@ -84,7 +91,7 @@ def kernel_checks(daemon, link):
         show(
             f"{name} {' x '.join(map(str, params.values()))}",
             f"{1e3 * seconds:.2f} ms for {sent / GIGABYTE:.3g} GB",
-            f"{share:.0%} of the link; the kernel {rates} G/s",
+            f"{share:.0%} of the link's {link / 1e9:.1f} GB/s; the kernel {rates} G/s",
         )
         if sent > GIGABYTE:
             target(f"{name} on gigabytes at 70% of the link", share >= 0.7)
@@ -100,10 +107,11 @@ def describe(name, params, check, seconds, ceiling):
         operations = PRODUCTS * 2 * params["rows"] ** 3
         least = sum(operations / rate for key, rate in metrics.items() if key.endswith("ops_per_s"))
         return f"{least / seconds:.0%} of it in cuBLASLt's products"
+    if name == "p2p":
+        return f"{8 * check['compared'] / seconds / 1e9:.1f} GB/s compared"
     moved, bound = {
         "memory": (MARCH_ACCESSES * metrics.get("bytes_tested", 0), "memory"),
         "pcie": (PCIE_COPIES * params["bytes"], "to_device"),
-        "p2p": (P2P_ACCESSES * params["bytes"], "memory"),
     }[name]
     return f"{moved / ceiling[bound] / seconds:.0%} of the {'link' if name == 'pcie' else 'memory'}'s rate"
 
@@ -112,11 +120,14 @@ def sizes(options):
     ceiling = ceilings.measure("transfers")
     show("the link, and the memory", f"{ceiling['to_device'] / 1e9:.1f} and {ceiling['memory'] / 1e9:.0f} GB/s")
     with daemon_with() as daemon:
-        kernel_checks(daemon, ceiling["to_device"])
+        kernel_checks(daemon)
         for name, params in HARDWARE_CASES:
             seconds, check = fastest_of(daemon, name, params)
             size = next(iter(params.values()))
             show(f"{name} {size}", f"{1e3 * seconds:.2f} ms", describe(name, params, check, seconds, ceiling))
+            if name == "pcie" and size > GIGABYTE:
+                copying_s = PCIE_COPIES * size / check["metrics"]["to_device_bytes_per_s"]
+                target("pcie on a gigabyte spends 60% of its time copying", copying_s >= 0.6 * seconds)
         for count in (1, 1_000_003, 130_000_001):
             seconds, check = fastest_of(daemon, "kernel", saxpy(count))
             show(
