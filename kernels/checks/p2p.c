@@ -53,8 +53,7 @@ static bool plan_links(Test *test)
             path_pcie_hazard(PCI_DEVICES, json_get_text(json_array_get(team->members, rank), "pci_bus_id"));
     bool any = false;
     test->links.size = team->size;
-    FOR_EACH_PEER_LINK(from, to, &test->links)
-    {
+    FOR_EACH_PEER_LINK (from, to, &test->links) {
         PeerLink *link = &test->links.from_to[from][to];
         if (from == to && team->size > 1)
             continue;
@@ -109,8 +108,7 @@ static int open_peers(Test *test)
                                                  open_peer(test, words_at, words)));
     AUTO_JSON opened = NULL;
     TRY(team_meet_all(run, mine, &opened));
-    FOR_EACH_PEER_LINK(from, to, &test->links)
-    {
+    FOR_EACH_PEER_LINK (from, to, &test->links) {
         PeerLink *link = &test->links.from_to[from][to];
         const bool reads = json_is_true(json_array_get(json_array_get(opened, to), from));
         link->refused = link->tested && !reads && link->path.via != VIA_PCIE;

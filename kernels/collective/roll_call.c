@@ -56,12 +56,12 @@ static int wait_for_traffic(RollCall *call)
 {
     struct pollfd watched[MOST_LINKS + 1] = {{call->listener, POLLIN}};
     nfds_t count = 1;
-    FOR_EACH_LINK(link, call)
-    watched[count++] = (struct pollfd){link->heard ? -1 : link->channel.fd,
-                                       link->channel.outgoing.length ? POLLIN | POLLOUT : POLLIN};
+    FOR_EACH_LINK (link, call)
+        watched[count++] = (struct pollfd){link->heard ? -1 : link->channel.fd,
+                                           link->channel.outgoing.length ? POLLIN | POLLOUT : POLLIN};
     poll(watched, count, POLL_MS);
-    FOR_EACH_LINK(link, call)
-    serve(link);
+    FOR_EACH_LINK (link, call)
+        serve(link);
     return run_checkpoint(call->run);
 }
 
@@ -69,8 +69,7 @@ static int wait_for_traffic(RollCall *call)
 static int deliver(RollCall *call)
 {
     const Micros deadline = clock_now() + call->patience;
-    FOR_EACH_LINK(link, call)
-    {
+    FOR_EACH_LINK (link, call) {
         json_replace(&link->heard, NULL);
         while (is_open(link) && channel_flush(&link->channel) == -EAGAIN && clock_now() < deadline) {
             poll(&(struct pollfd){link->channel.fd, POLLOUT}, 1, POLL_MS);
@@ -84,9 +83,9 @@ static void tell_all(RollCall *call, json_t *message)
 {
     AUTO_FREE char *line = json_print(message);
     json_decref(message);
-    FOR_EACH_LINK(link, call)
-    if (link->seated)
-        buffer_printf(&link->channel.outgoing, "%s\n", line);
+    FOR_EACH_LINK (link, call)
+        if (link->seated)
+            buffer_printf(&link->channel.outgoing, "%s\n", line);
 }
 
 // The hub's side of joining. Its own hello lies in its first link, which has no socket.
@@ -112,8 +111,7 @@ static int check_hello(const RollCall *call, const Link *link, Error *why)
         said(link, "rank") < 0 || said(link, "rank") >= said(link, "ranks") || said(link, "ranks") > MOST_RANKS)
         return error_set(why, -EINVAL, "a node or rank is out of range");
     size_t seated = 0;
-    FOR_EACH_LINK(other, call)
-    {
+    FOR_EACH_LINK (other, call) {
         seated += other->seated;
         if (other->seated && said(other, "node") == said(link, "node") &&
             (said(other, "rank") == said(link, "rank") || said(other, "ranks") != said(link, "ranks")))
@@ -135,11 +133,11 @@ static void take_callers(RollCall *call, Error *last_refusal)
         serve(link);
     }
     // A node whose job was cancelled may come again.
-    FOR_EACH_LINK(link, call)
-    if (link->seated && is_open(link) && recv(link->channel.fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) == 0)
-        close_link(link);
-    FOR_EACH_LINK(link, call)
-    {
+    FOR_EACH_LINK (link, call)
+        if (link->seated && is_open(link) &&
+            recv(link->channel.fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) == 0)
+            close_link(link);
+    FOR_EACH_LINK (link, call) {
         if (!link->heard || link->seated || (link->seated = check_hello(call, link, last_refusal) == 0))
             continue;
         channel_send(&link->channel,
@@ -152,8 +150,7 @@ static json_t *find_missing(const RollCall *call)
 {
     int64_t ranks[MOST_NODES] = {0};
     bool joined[MOST_NODES][MOST_RANKS] = {0};
-    FOR_EACH_LINK(link, call)
-    {
+    FOR_EACH_LINK (link, call) {
         if (!link->seated)
             continue;
         ranks[said(link, "node")] = said(link, "ranks");
@@ -183,9 +180,9 @@ static int begin(RollCall *call)
     while (!call->links[call->link_count - 1].seated)
         close_link(&call->links[--call->link_count]);
     json_replace(&call->members, json_array());
-    FOR_EACH_LINK(link, call)
-    json_array_append_new(
-        call->members, member_new(said(link, "node"), said(link, "rank"), json_get_text(link->heard, "gpu")));
+    FOR_EACH_LINK (link, call)
+        json_array_append_new(call->members, member_new(said(link, "node"), said(link, "rank"),
+                                                        json_get_text(link->heard, "gpu")));
     for (size_t rank = 1; rank < call->link_count; rank++)
         channel_send(&call->links[rank].channel,
                      json_pack("{ss sO si so}", "type", "begin", "members", call->members, "rank", (int)rank,
@@ -342,8 +339,8 @@ int roll_call_meet(RollCall *call, json_t *mine, json_t **all)
 
 void roll_call_leave(RollCall *call)
 {
-    FOR_EACH_LINK(link, call)
-    close_link(link);
+    FOR_EACH_LINK (link, call)
+        close_link(link);
     if (call->listener >= 0)
         close(call->listener);
     free(call->links);

@@ -52,22 +52,21 @@ static void set_usual(PeerLinks *links, Path path)
 {
     AUTO_FREE double *rates = xcalloc(links->size * links->size, sizeof *rates);
     size_t count = 0;
-    FOR_EACH_PEER_LINK(from, to, links)
-    if (is_alike(&links->from_to[from][to], path))
-        rates[count++] = links->from_to[from][to].bytes_per_s;
+    FOR_EACH_PEER_LINK (from, to, links)
+        if (is_alike(&links->from_to[from][to], path))
+            rates[count++] = links->from_to[from][to].bytes_per_s;
     const double usual = median_of(rates, count);
-    FOR_EACH_PEER_LINK(from, to, links)
-    if (is_alike(&links->from_to[from][to], path))
-        links->from_to[from][to].usual = usual;
+    FOR_EACH_PEER_LINK (from, to, links)
+        if (is_alike(&links->from_to[from][to], path))
+            links->from_to[from][to].usual = usual;
 }
 
 bool blame_has_suspects(PeerLinks *links)
 {
     bool any = false;
-    FOR_EACH_PEER_LINK(from, to, links)
-    links->from_to[from][to].usual = 0;
-    FOR_EACH_PEER_LINK(from, to, links)
-    {
+    FOR_EACH_PEER_LINK (from, to, links)
+        links->from_to[from][to].usual = 0;
+    FOR_EACH_PEER_LINK (from, to, links) {
         const PeerLink *link = &links->from_to[from][to];
         if (link->bytes_per_s > 0 && link->usual == 0)
             set_usual(links, link->path);
@@ -81,8 +80,7 @@ static Blame find_culprit(const PeerLinks *links, Symptom symptom)
 {
     Blame blame = {symptom};
     size_t parts[TEAM_MOST] = {0}, switched = 0, in_all = 0;
-    FOR_EACH_PEER_LINK(from, to, links)
-    {
+    FOR_EACH_PEER_LINK (from, to, links) {
         const PeerLink *link = &links->from_to[from][to];
         const bool bad = shows(link, symptom);
         blame.bad += bad;
@@ -118,8 +116,7 @@ static void take_evidence(Run *run, const json_t *evidence, size_t from, size_t 
 static Share share_of(Run *run, const PeerLinks *links, const Blame *blame, const json_t *evidence)
 {
     Share share = {0};
-    FOR_EACH_PEER_LINK(from, to, links)
-    {
+    FOR_EACH_PEER_LINK (from, to, links) {
         const PeerLink *link = &links->from_to[from][to];
         if (!shows(link, blame->symptom) || answers_for(blame, to) != run->team.rank)
             continue;

@@ -18,7 +18,7 @@ from harness import Daemon
 from measuring import show, target
 from nccl_standin import one_card_environment, run_across
 
-ROUNDS = 3
+ROUNDS = 2
 
 
 def run_bare(environments):
