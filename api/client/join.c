@@ -37,11 +37,9 @@ int join_step(json_t *checks, Error *error)
 static bool went_wrong(const json_t *check)
 {
     const json_t *metrics = json_object_get(check, "metrics");
-    const char *message = text_of(check, "message");
     return json_array_size(json_object_get(metrics, "missing")) > 0 ||
            json_array_size(json_object_get(metrics, "unfinished")) > 0 ||
-           json_array_size(json_object_get(check, "evidence")) > 0 ||
-           strstr(message, "it crashed: ") == message || strstr(message, "it hung: ") == message;
+           json_array_size(json_object_get(check, "evidence")) > 0 || json_get_text(check, "mishap");
 }
 
 static Outcome outcome_of_check(const json_t *check)

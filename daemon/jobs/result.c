@@ -59,10 +59,10 @@ void result_replace(Result **slot, Result *result)
 
 json_t *result_document(const Result *result)
 {
-    json_t *document =
-        json_pack("{ss ss ss* so* ss*}", "name", result->check, "status", check_status_names[result->status],
-                  "reason", skip_reason_names[result->reason], "message",
-                  result->message ? json_text(result->message) : NULL, "peer", result->peer);
+    json_t *document = json_pack(
+        "{ss ss ss* so* ss* ss*}", "name", result->check, "status", check_status_names[result->status],
+        "reason", skip_reason_names[result->reason], "message",
+        result->message ? json_text(result->message) : NULL, "peer", result->peer, "mishap", result->mishap);
     JSON_EACH_MEMBER (key, value, result->entry)
         if (!json_is_string(value) && !(result->status == CHECK_SKIPPED && streq(key, "rates")))
             json_object_set(document, key, value);

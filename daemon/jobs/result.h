@@ -15,8 +15,9 @@ typedef struct Result {
     const char *check;
     CheckStatus status;
     SkipReason reason;
-    char *message;    // or NULL
-    const char *peer; // if it belongs to a link: the UUID of the GPU at the other end
+    char *message;      // or NULL
+    const char *peer;   // if it belongs to a link: the UUID of the GPU at the other end
+    const char *mishap; // "crash" or "hang", if it was skipped for one that is not retried
     json_int_t compared, mismatches;
     double duration_ms;
     JudgedRate *rates;

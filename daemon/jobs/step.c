@@ -174,12 +174,17 @@ void step_take_result(Task *task, size_t index, Result *result)
         raise_for_mishap(task, index, "unstable", message);
 }
 
+static const char *code_of(Mishap mishap)
+{
+    return mishap == MISHAP_HANG ? "hang" : "crash";
+}
+
 static void fail_for_good(Task *task, size_t index, const char *message)
 {
     result_replace(&task->steps[index].slow, NULL);
     step_skip(task, index, SKIP_UNAVAILABLE, message);
     step_downgrade(task, index, CHECK_FAIL, message);
-    raise_for_mishap(task, index, task->mishap == MISHAP_HANG ? "hang" : "crash", message);
+    raise_for_mishap(task, index, code_of(task->mishap), message);
     AUTO_FREE char *cause = xasprintf("%s failed", task_check(task, index)->name);
     step_skip_pending(task, SKIP_EARLIER_FAILURE, cause);
 }
@@ -205,6 +210,8 @@ void step_take_mishap(Task *task, const char *tenant)
 
     if (result_is(step->partial, CHECK_FAIL) || task->job->request.plan[index].is_foreign) {
         step_skip(task, index, task->mishap == MISHAP_HANG ? SKIP_TIMEOUT : SKIP_UNAVAILABLE, what);
+        if (by_gpu && result_is(step->result, CHECK_SKIPPED))
+            step->result->mishap = code_of(task->mishap);
     } else if (tenant && by_gpu) {
         AUTO_FREE char *message = xasprintf("%s, while %s was on the GPU", what, tenant);
         AUTO_FREE char *nameless = xasprintf("%s, while another process was on the GPU", what);
