@@ -8,6 +8,7 @@
 static void clear_findings(Sweeper *sweeper)
 {
     device_copy(sweeper->run->device, sweeper->on_device, sweeper->none, sizeof(Findings));
+    sweeper->counted = 0;
 }
 
 Sweeper sweeper_open(Run *run)
@@ -37,11 +38,19 @@ void sweep_queue(Sweeper *sweeper, Sweep sweep, Region region, Data data)
         sweeper->queued += region.end - region.first;
 }
 
+// While the driver scrubs freed memory, a copy to the device waits 2 ms for its turn. So the device's count of
+// compared words runs on, and the findings are cleared only after a wrong word.
 int sweep_wait(Sweeper *sweeper)
 {
+    Findings *found = sweeper->found;
     TRY(run_ready(sweeper->run));
-    *sweeper->found = (Findings){0}; // or a lost copy would count the last sweep's words again
-    device_copy(sweeper->run->device, sweeper->found, sweeper->on_device, sizeof(Findings));
+    *found = (Findings){0}; // or a lost copy would count the last sweep's words again
+    device_copy(sweeper->run->device, found, sweeper->on_device, sizeof(Findings));
+    TRY(run_wait_done(sweeper->run, RUN_EVERYTHING));
+    found->compared -= MIN(found->compared, sweeper->counted);
+    sweeper->counted += found->compared;
+    if (found->wrong == 0)
+        return 0;
     clear_findings(sweeper);
     return run_wait_done(sweeper->run, RUN_EVERYTHING);
 }

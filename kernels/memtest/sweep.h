@@ -15,7 +15,8 @@ typedef struct Sweep {
 typedef struct Sweeper {
     Run *run;
     Findings *on_device, *found, *none;
-    uint64_t queued; // words to be compared since the last report
+    uint64_t counted; // of the words that `on_device` says were compared
+    uint64_t queued;  // words to be compared since the last report
 } Sweeper;
 
 Sweeper sweeper_open(Run *run);
