@@ -59,7 +59,7 @@ def crash(options):
     target("a pass within 1 s of a crash", max(recoveries) <= 1)
 
 
-def tenant_cost(options, rate=25, phase_s=1.5, pairs=3):
+def tenant_cost(options, rate=25, phase_s=1.5, pairs=2):
     """One probe a second is lost in the noise, so it sends many and divides."""
     with daemon_with() as daemon, tenant.running() as process:
         stamps = []

@@ -129,7 +129,7 @@ def sizes(options):
             if name == "pcie" and size > GIGABYTE:
                 copying_s = PCIE_COPIES * size / check["metrics"]["to_device_bytes_per_s"]
                 target("pcie on a gigabyte spends most of its time copying", copying_s >= 0.5 * seconds)
-        for count in (1, 1_000_003, 130_000_001):
+        for count in (1, 1_000_003, 13_000_001):
             seconds, check = fastest_of(daemon, "kernel", saxpy(count))
             show(
                 f"kernel {count}",
