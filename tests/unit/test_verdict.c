@@ -105,7 +105,8 @@ static void a_skip_keeps_what_was_measured_and_never_hides_a_failure(void **stat
 {
     Staged staged;
     stage(&staged, (Result *const[][CHECKS]){{NULL}}, 1);
-    PlannedCheck plan[CHECKS] = {{check_find("kernel")}, {check_find("kernel")}};
+    const PlannedCheck kernel = {check_find("kernel"), .is_foreign = true};
+    PlannedCheck plan[CHECKS] = {kernel, kernel};
     Step *steps = staged.steps[0];
     staged.job.request.plan = plan;
     steps[0].partial = read_result("{'status': 'pass', 'rates': {}}");
