@@ -133,6 +133,7 @@ def test_compute_sanitizer_finds_nothing(start_daemon, tool):
         {"name": "atomics", "params": {"grid_x": 263, "grid_y": 1, "block_x": 17, "block_y": 15}},
         {"name": "vector_add", "params": {"elements": 1_100_009}},
         {"name": "nested_vectors", "params": {"vectors": 101, "boxes": 4001, "uneven": True}},
+        {"name": "p2p", "params": {"loopback": 1, "bytes": 5_000_009}},
     ]
     folding = ("math", "tensor", "attention", "norm", "routing", "optimizer", "instructions")
     per_sm = [{"name": f"sm_{name}", "params": {"operations": 10**4}} for name in folding]
