@@ -39,7 +39,7 @@ static const Option table[] = {
     {"priority", "LEVEL", "low, normal or high"},
     {"label", "NAME=VALUE", "Label the job, or list only the jobs that have this label", .repeated = true},
     {"duration", "TIME", "How long to test, release or silence, such as 90 (seconds), 10m or 2h"},
-    {"inject", "FAULT", "Plant a fault, as a drill: [CHECK:]KIND[,bit=N][,sm=N][,at=N][,speed=SHARE]"},
+    {"inject", "FAULT", "Plant a fault, as a drill: [CHECK:]KIND[,bit=N][,sm=N][,at=N][,speed=SHARE][,peer=N]"},
     {"kernel", "FILE", "Run your own kernel, from its spec.json"},
     {"replay", "JOB", "Run that job's checks again, with its parameters and seed"},
     {"clear-on-pass", NULL, "With deep or gate: also replay what failed, and clear the findings if all passes"},
