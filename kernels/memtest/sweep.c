@@ -93,11 +93,6 @@ int sweep_report(Sweeper *sweeper, json_t *place, const char *where)
     return run_checkpoint(sweeper->run);
 }
 
-void sweep_poison(Run *run, Region region)
-{
-    device_fill(run->device, region.words, POISON, region_bytes(region) / sizeof(uint32_t));
-}
-
 void sweep_plant(Run *run, Region region, uint64_t word, json_t *place)
 {
     fault_plant(run, region.words + (word - region.first), WORD_BYTES, POISON_64);

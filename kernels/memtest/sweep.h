@@ -32,6 +32,5 @@ json_t *sighting_evidence(json_t *place, const Sighting *sighting);
 json_t *sweep_place(json_t *place, uint64_t word);
 // A copy of `place`, which may be NULL, with all that is known of a wrong word.
 json_t *sweep_evidence(json_t *place, const Sighting *sighting);
-// Fills a region with POISON, and plants the run's data fault in a word that was written since.
-void sweep_poison(Run *run, Region region);
+// Plants the run's data fault in a word that held POISON before it was written.
 void sweep_plant(Run *run, Region region, uint64_t word, json_t *place);
