@@ -41,14 +41,24 @@ static Path path_to_itself(const Device *device)
                                                                    : device->info.memory_bytes_per_s / 2};
 }
 
+static bool uses_pcie(const Team *team)
+{
+    JSON_EACH (one, team->members)
+        JSON_EACH (other, team->members)
+            if (one_at < other_at && path_between(one, other).via == VIA_PCIE)
+                return true;
+    return false;
+}
+
 // Marks the links that are to be tested, as every other member does. False when there are none.
 static bool plan_links(Test *test)
 {
     const Run *run = test->run;
     const Team *team = &run->team;
-    const bool trusts_pcie = json_get_flag(run->params, "force_pcie") || run->device->info.emulated;
+    const bool avoids_hazards =
+        !json_get_flag(run->params, "force_pcie") && !run->device->info.emulated && uses_pcie(team);
     const char *hazards[TEAM_MOST] = {0};
-    for (size_t rank = 0; rank < team->size && !trusts_pcie; rank++)
+    for (size_t rank = 0; rank < team->size && avoids_hazards; rank++)
         hazards[rank] =
             path_pcie_hazard(PCI_DEVICES, json_get_text(json_array_get(team->members, rank), "pci_bus_id"));
     bool any = false;
