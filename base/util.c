@@ -51,6 +51,12 @@ double median_of(double *values, size_t count)
     return values[count / 2];
 }
 
+double lower_median_of(double *values, size_t count)
+{
+    const double upper = median_of(values, count);
+    return count > 0 && count % 2 == 0 ? values[count / 2 - 1] : upper;
+}
+
 int name_index(const char *const *names, const char *name)
 {
     for (int i = 0; names[i]; i++)

@@ -50,6 +50,8 @@ static inline uint64_t divide_up(uint64_t count, uint64_t group)
 
 // Sorts the values, and returns the middle one: the higher of the middle two, and 0 of none.
 double median_of(double *values, size_t count);
+// The same, but the lower of the middle two.
+double lower_median_of(double *values, size_t count);
 
 // Enumerations have their names in NULL-terminated lists. Returns the position of `name`, or -1.
 int name_index(const char *const *names, const char *name);

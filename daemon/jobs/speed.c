@@ -21,10 +21,10 @@ static double median(const json_t *list, size_t least)
     const size_t count = json_array_size(list);
     if (count < least)
         return 0;
-    AUTO_FREE double *negated = xcalloc(count, sizeof *negated);
+    AUTO_FREE double *values = xcalloc(count, sizeof *values);
     for (size_t i = 0; i < count; i++)
-        negated[i] = -json_number_value(json_array_get(list, i));
-    return -median_of(negated, count);
+        values[i] = json_number_value(json_array_get(list, i));
+    return lower_median_of(values, count);
 }
 
 // "FP64" for fp64_ops_per_s, and "the tensor load" for tensor_ops_per_s.

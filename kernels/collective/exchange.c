@@ -153,7 +153,7 @@ static int take_pairs(Exchange *exchange, json_t *found, double *seconds, Error 
 {
     const Group *group = exchange->group;
     const size_t rounds = MIN(group->size, MOST_PARTNERS);
-    double negated[MOST_PARTNERS];
+    double times[MOST_PARTNERS];
     size_t count = 0;
     for (size_t round = 0; round < rounds; round++) {
         const size_t partner = (round * group->size / rounds + group->size - group->rank) % group->size;
@@ -161,9 +161,9 @@ static int take_pairs(Exchange *exchange, json_t *found, double *seconds, Error 
             (group->spans_nodes && group_node_of(group, partner) == group_node_of(group, group->rank)))
             continue;
         TRY(take_turns(exchange, partner, found, seconds, error));
-        negated[count++] = -*seconds;
+        times[count++] = *seconds;
     }
-    *seconds = -median_of(negated, count);
+    *seconds = lower_median_of(times, count);
     return 0;
 }
 
