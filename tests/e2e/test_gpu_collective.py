@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -18,6 +20,9 @@ SMALL = {"bytes": 1 << 20}
 
 @pytest.fixture(scope="module")
 def cluster():
+    load = [sys.executable, "-c", "import ctypes; ctypes.CDLL('libnccl.so.2')"]
+    if subprocess.run(load, env=os.environ | one_card_environment(0), capture_output=True).returncode:
+        pytest.skip("NCCL is not installed")
     daemons = [
         Daemon(emulate=0, env=one_card_environment(node), collective_interface="lo") for node in range(4)
     ]
